@@ -1,0 +1,1 @@
+"""Hooks, roles, profiles, sealing and verifying. Knows no scheme, model or database."""

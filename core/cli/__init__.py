@@ -1,0 +1,1 @@
+"""The command-line shell. Every command comes from a plugin."""

@@ -1,0 +1,23 @@
+"""A decision, as a person reads it in a terminal."""
+
+from sealmark.core.cli.terminal import Terminal
+from sealmark.core.verdict import Decision, Failure, Verdict
+
+_STYLES = {Verdict.AUTHENTIC: "bold green", Verdict.MARKED: "bold yellow", Verdict.UNMARKED: "bold"}
+_WIDTH = 11
+
+
+def show_result(out: Terminal, result: Decision | Failure, name: str | None = None) -> None:
+    name = name or result.path or "image"
+    if isinstance(result, Failure):
+        out.note((f"{'error':<{_WIDTH}}", "bold red"), f"{name}: {result.error}")
+        return
+    out.say((f"{result.verdict:<{_WIDTH}}", _STYLES.get(result.verdict, "bold red")), name)
+    indent = " " * _WIDTH
+    for sentence in (result.verdict.sentence, *result.notes):
+        out.say(indent, sentence)
+    if result.key_id:
+        facts = [f"p < 1e{int(result.log10_p)}", f"key {result.key_id[:8]}"]
+        if result.angle is not None:
+            facts.insert(1, f"meaning moved {result.angle:.0f} degrees")
+        out.say(indent, (", ".join(facts), "dim"))

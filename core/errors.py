@@ -1,0 +1,53 @@
+"""Errors. Each message is one sentence that gives the bad value and the remedy."""
+
+from collections.abc import Iterable
+
+
+class SealmarkError(Exception):
+    """The base of every error that Sealmark raises on purpose."""
+
+
+class PluginError(SealmarkError):
+    """A plugin can't be loaded, or breaks its role's contract."""
+
+
+class ProfileError(SealmarkError):
+    """A profile is malformed, or names parts that don't exist or don't fit together."""
+
+
+class KeyringError(SealmarkError):
+    """The keyring is missing or damaged, or the change asked for would lose a key."""
+
+
+class ModelError(SealmarkError):
+    """A model can't be fetched or loaded."""
+
+
+class RequestError(SealmarkError):
+    """An argument is out of range."""
+
+
+class ItemError(SealmarkError):
+    """One image failed. The rest of its batch can go on."""
+
+
+class ImageError(ItemError):
+    """An input is not a readable image."""
+
+
+class ComputeError(ItemError):
+    """A model or plugin gave values that are not finite."""
+
+
+class SelfCheckError(ItemError):
+    """No attempt at sealing gave an image that verifies."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to fit inside one of our sentences."""
+    lines = str(error).strip().splitlines()
+    return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+def choices(names: Iterable[str]) -> str:
+    return ", ".join(sorted(names)) or "none"

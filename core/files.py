@@ -1,0 +1,66 @@
+"""Writing files without losing any."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from sealmark.core.errors import RequestError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RequestError(
+            f"can't write {path} ({error.strerror}); check its permissions and free space"
+        ) from None
+
+
+def prepare_folder(folder: Path) -> None:
+    """Make a folder and prove it writable, before any long work."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def write_new(folder: Path, stem: str, suffix: str, data: bytes) -> Path:
+    """Write `stem.suffix`, or `stem-2.suffix` and so on if that is taken. Never overwrites."""
+    with writing(folder):
+        for number in count(1):
+            path = folder / (f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}")
+            try:
+                file = path.open("xb")
+            except FileExistsError:
+                continue
+            break
+        try:
+            with file:
+                file.write(data)
+        except BaseException:
+            path.unlink()
+            raise
+    return path
+
+
+def replace_private(path: Path, data: bytes) -> None:
+    """Replace a file atomically and durably, with one that only its owner can read."""
+    with writing(path):
+        descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(descriptor)
+            Path(temporary).replace(path)
+        finally:
+            Path(temporary).unlink(missing_ok=True)
+        if os.name == "posix":  # the new name is durable only once its folder is
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)

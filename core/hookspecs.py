@@ -1,0 +1,77 @@
+"""The hooks. A plugin is a module named by the entry-point group `sealmark`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Protocol
+
+import pluggy
+
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+
+    from sealmark.core.home import Home
+    from sealmark.core.presets import Preset
+    from sealmark.core.verdict import Decision
+
+hookspec = pluggy.HookspecMarker("sealmark")
+hookimpl = pluggy.HookimplMarker("sealmark")
+
+
+class Register(Protocol):
+    def __call__(self, name: str, factory: Callable[..., Any] | str, summary: str = "") -> None:
+        """Offer `factory` under `name`. A "module:attribute" string is imported on first use."""
+
+
+@hookspec
+def register_generators(register: Register) -> None:
+    """Offer model adapters: `factory(**options)` gives a `roles.Generator`."""
+
+
+@hookspec
+def register_embedders(register: Register) -> None:
+    """`factory(**options)` gives a `roles.Embedder`."""
+
+
+@hookspec
+def register_hashers(register: Register) -> None:
+    """`factory(**options)` gives a `roles.Hasher`."""
+
+
+@hookspec
+def register_samplers(register: Register) -> None:
+    """`factory(**options)` gives a `roles.Sampler`."""
+
+
+@hookspec
+def register_inverters(register: Register) -> None:
+    """`factory(**options)` gives a `roles.Inverter`."""
+
+
+@hookspec
+def register_detectors(register: Register) -> None:
+    """`factory(**options)` gives a `roles.Detector`."""
+
+
+@hookspec
+def register_schemes(register: Register) -> None:
+    """`factory()` gives the hasher, sampler, inverter and detector tables of a profile."""
+
+
+@hookspec
+def register_models(register: Register) -> None:
+    """Offer names for `--model`: `factory()` gives a `presets.Preset`."""
+
+
+@hookspec
+def register_commands(register: Register) -> None:
+    """Offer subcommands: the factory is a `click.Command`."""
+
+
+@hookspec(firstresult=True)
+def preset_for_model(location: str) -> Preset | None:
+    """Give a preset for a hub id or folder, if the model there is of your family."""
+
+
+@hookspec
+def record_decisions(home: Home, decisions: Sequence[Decision]) -> Sequence[str] | None:
+    """Hear of decisions before the caller does. Return a receipt for each, or raise to withhold."""

@@ -1,0 +1,154 @@
+"""Reading images as people have them, into upright sRGB."""
+
+import hashlib
+import io
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+
+from sealmark.core.errors import ImageError, first_line
+
+MAX_PIXELS = 250_000_000
+MAX_BYTES = 256 * 2**20
+WORKING_SIDE = 4096
+"""No declared size is larger, so larger images are reduced at once and a batch stays small."""
+
+FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+_FORMAT_NAMES = "PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
+_PILLOW_SETTINGS = threading.Lock()
+
+pillow_heif.register_heif_opener()
+
+Source = str | os.PathLike[str] | bytes | Image.Image
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: Image.Image = field(repr=False)
+    """Upright RGB, at most `WORKING_SIDE` on a side."""
+    size: tuple[int, int]
+    """The upright size before any reduction."""
+    sha256: str
+    path: str | None = None
+
+
+def source_path(source: Source) -> str | None:
+    return os.fspath(source) if isinstance(source, str | os.PathLike) else None
+
+
+def read_image(source: Source) -> Picture:
+    """Raises `ImageError` for anything that is not a whole image within the limits."""
+    path = source_path(source)
+    if isinstance(source, Image.Image):
+        with _decoding():
+            image = _to_srgb(source)
+        digest = hashlib.sha256(b"RGB %dx%d\n" % image.size + image.tobytes())
+    else:
+        data = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
+        if not isinstance(data, bytes | bytearray | memoryview):
+            raise ImageError(f"a {type(data).__name__} is no image; give a path, bytes or an Image")
+        _require_length(len(data))
+        with _decoding():
+            image = _to_srgb(Image.open(io.BytesIO(data), formats=FORMATS))
+        digest = hashlib.sha256(data)
+    size = image.size
+    image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
+    return Picture(image, size, digest.hexdigest(), path)
+
+
+def _read_file(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            if length := os.fstat(file.fileno()).st_size:
+                _require_length(length)
+            return file.read(MAX_BYTES + 1)  # a pipe states no length
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise ImageError(f"the file can't be read ({reason}); check the path") from None
+
+
+def _require_length(length: int) -> None:
+    if not length:
+        raise ImageError("the file is empty; get a whole copy")
+    if length > MAX_BYTES:
+        raise ImageError(f"the file is over {MAX_BYTES // 2**20} MB; verify a smaller copy")
+
+
+@contextmanager
+def _decoding() -> Iterator[None]:
+    """Swap Pillow's pixel limit for ours, and turn its many kinds of error into one."""
+    with _PILLOW_SETTINGS, warnings.catch_warnings(action="ignore"):
+        # Pillow refuses at twice its limit, which also guards the frames inside a file.
+        limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+        try:
+            yield
+        except Image.DecompressionBombError:
+            raise ImageError(
+                f"the image is over {MAX_PIXELS // 10**6} megapixels; verify a smaller copy"
+            ) from None
+        except UnidentifiedImageError:
+            raise ImageError(
+                f"the file is not a {_FORMAT_NAMES} image, or is damaged; convert it to one"
+            ) from None
+        except Exception as error:  # decoders raise SyntaxError, RuntimeError and more
+            raise ImageError(
+                f"the image is damaged or cut short ({first_line(error)}); get a whole copy"
+            ) from None
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def _to_srgb(image: Image.Image) -> Image.Image:
+    """A new image: upright, 8-bit sRGB, over white, with no metadata."""
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not image.width * image.height:
+        raise ValueError("it has no pixels")
+    image.load()
+    with suppress(Exception):  # viewers ignore malformed EXIF too
+        image = ImageOps.exif_transpose(image)
+    profile = image.info.get("icc_profile")
+    alpha = None
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    elif image.has_transparency_data:
+        grey = image.mode in ("1", "L", "LA")
+        image = image.convert("RGBA")
+        alpha = image.getchannel("A")
+        image = image.convert("L" if grey else "RGB")
+    elif image.mode not in ("L", "RGB", "CMYK"):
+        image = image.convert("RGB")
+    if profile:
+        with suppress(ImageCms.PyCMSError, OSError):  # a broken or mismatched profile
+            source, srgb = io.BytesIO(profile), ImageCms.createProfile("sRGB")
+            managed = ImageCms.profileToProfile(
+                image,
+                source,
+                srgb,
+                ImageCms.Intent.RELATIVE_COLORIMETRIC,
+                outputMode="RGB",
+                flags=ImageCms.Flags.BLACKPOINTCOMPENSATION,
+            )
+            image = managed or image
+    flat = Image.new("RGB", image.size, "white")
+    flat.paste(image.convert("RGB"), mask=alpha)
+    return flat
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion clips deep grey at 255, which leaves it white."""
+    values = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    peak = float(values.max())
+    if image.mode.startswith("I;16"):
+        white = 65535
+    else:  # these modes state no range
+        white = next((top for top in (1, 255, 65535) if peak < 1.5 * top), 2**31 - 1)
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))

@@ -1,0 +1,165 @@
+"""Composes a new profile from a model preset, a scheme, a file and single settings."""
+
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from sealmark.core.catalog import ROLES, Catalog
+from sealmark.core.errors import ProfileError, choices
+from sealmark.core.pins import Pin
+from sealmark.core.profile import Profile, Tables, read_tables
+from sealmark.core.stack import Workshop
+
+DEFAULT_MODEL = "sd21"
+DEFAULT_SCHEME = "seal-beacon"
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A model with its embedder."""
+
+    generator: Tables
+    embedder: Tables
+    schemes: Mapping[str, Tables] = field(default_factory=dict)
+    """By scheme, the tables that suit it to this model, `calibration` among them."""
+    prompts: Sequence[str] = ()
+    """Typical prompts, for calibrating when the user gives none."""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        return cls(**tomllib.loads(path.read_text(encoding="utf-8")))
+
+    def with_generator(self, **options: Any) -> Self:
+        """The preset for another model of the same family, less what was fitted to this one."""
+        schemes = {
+            name: {
+                table: values
+                for table, values in tables.items()
+                if not (table == "calibration" and values.get("fitted"))
+            }
+            for name, tables in self.schemes.items()
+        }
+        return replace(self, generator=self.generator | options, schemes=schemes)
+
+
+def find_preset(catalog: Catalog, model: str) -> Preset:
+    """The preset for a model name, a hub id or a folder."""
+    offers = catalog.offers["model"]
+    if model in offers:
+        named: Preset = offers[model].load()()
+        return named
+    if "/" not in model and not Path(model).is_dir():
+        raise ProfileError(
+            f"no model is named {model!r}; choose from {choices(offers)}, "
+            "or give a hub id or a folder"
+        )
+    preset: Preset | None = catalog.hooks.preset_for_model(location=model)
+    if preset is None:
+        raise ProfileError(
+            f"no plugin handles the kind of model at {model}; "
+            f"choose from {choices(offers)}, or install a plugin for it"
+        )
+    # The very weights of a named model keep its settings and thresholds, wherever they are kept.
+    reference = preset.generator.get("model", "")
+    for offer in offers.values():
+        known: Preset = offer.load()()
+        revision = Pin.parse(known.generator.get("model", "")).revision
+        if revision and revision == Pin.parse(reference).revision:
+            return replace(known, generator=known.generator | {"model": reference})
+    return preset
+
+
+def compose(
+    workshop: Workshop,
+    model: str | None = None,
+    scheme: str | None = None,
+    file: Path | None = None,
+    settings: Iterable[str] = (),
+) -> Profile:
+    """Later sources win: the scheme, the model's preset, the file, then each TABLE.KEY=VALUE."""
+    written = read_tables(file) if file else {}
+    model = _agree("model", model, written) or DEFAULT_MODEL
+    scheme = _agree("scheme", scheme, written) or DEFAULT_SCHEME
+    source = f"profile {file}" if file else "the profile"
+
+    def finish(tables: Tables) -> Profile:
+        profile = workshop.complete(Profile.from_tables(tables, source))
+        return workshop.assemble(profile).pinned(strict=False)
+
+    labels = {"model": model, "scheme": scheme}
+    if all(isinstance(written.get(role), dict) and "name" in written[role] for role in ROLES):
+        base, changes = labels | written, {}  # a whole profile needs no preset
+    else:
+        preset = find_preset(workshop.catalog, model)
+        base = _merge(
+            labels | {"generator": preset.generator, "embedder": preset.embedder},
+            workshop.catalog.get("scheme", scheme).load()(),
+            preset.schemes.get(scheme, {}),
+        )
+        changes = written
+    layers = [changes, _parse_settings(settings)]
+    profile = finish(_without_calibration(_merge(base, *layers)))
+
+    # A calibration is inherited only if it belongs to this embedder on this model.
+    inherited: Tables = {}
+    for layer in (base, *layers):
+        calibration = layer.get("calibration", {})
+        if not isinstance(calibration, dict):
+            raise ProfileError(f"calibration in {source} is not a table; correct it")
+        fitted = bool(calibration.get("fitted"))
+        basis = calibration.get("basis")
+        if basis is None and layer is base and calibration:
+            basis = finish(_without_calibration(base)).basis(fitted)
+        if basis in (None, profile.basis(fitted)):
+            inherited = calibration if "basis" in calibration else inherited | calibration
+    if inherited:
+        profile = Profile.from_tables(profile.tables() | {"calibration": inherited}, source)
+    profile = profile.calibrated(profile.calibration)
+    workshop.assemble(profile)
+    return profile
+
+
+def _without_calibration(tables: Tables) -> Tables:
+    return {name: table for name, table in tables.items() if name != "calibration"}
+
+
+def _agree(label: str, given: str | None, written: Tables) -> str | None:
+    if given and written.get(label, given) != given:
+        raise ProfileError(
+            f"the profile is for {label} {written[label]!r}, not {given!r}; leave out --{label}"
+        )
+    return given or (str(written[label]) if label in written else None)
+
+
+def _merge(*layers: Mapping[str, Any]) -> Tables:
+    """Overlay tables key by key. Another `name` drops the old one's keys."""
+    merged: Tables = {}
+    for layer in layers:
+        for name, table in layer.items():
+            old = merged.get(name)
+            both = isinstance(old, dict) and isinstance(table, dict)
+            if both and table.get("name") in (None, merged[name].get("name")):
+                merged[name] = merged[name] | table
+            else:
+                merged[name] = table
+    return merged
+
+
+def _parse_settings(settings: Iterable[str]) -> Tables:
+    """One layer for all settings, so that their order doesn't matter."""
+    tables: Tables = {}
+    for setting in settings:
+        target, equals, text = setting.partition("=")
+        table, dot, key = target.strip().partition(".")
+        if not (equals and dot and key):
+            raise ProfileError(f"setting {setting!r} is malformed; write TABLE.KEY=VALUE")
+        if table not in (known := (*ROLES, "calibration")):
+            raise ProfileError(f"no table is named {table!r}; choose from {choices(known)}")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip()  # a bare word, as shells leave it
+        tables.setdefault(table, {})[key] = value
+    return tables

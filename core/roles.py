@@ -1,0 +1,171 @@
+"""The roles that plugins fill. Arrays are NumPy float32, channels first.
+
+A factory gets its profile table as keyword arguments. By naming a parameter `generator`, `hasher`,
+`sampler`, `calibration` or `device`, it gets that part of the stack too, and may refuse it by
+raising `ProfileError`. Factories must be cheap: load weights on first use.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, runtime_checkable
+
+from PIL.Image import Image
+
+from sealmark.core.arrays import Floats, Integers, Mask, Shape
+from sealmark.core.keys import Key
+from sealmark.core.sizes import Size
+from sealmark.core.verdict import Finding, Verdict
+
+
+class Meaning(Protocol):
+    def __call__(self, context: bytes, patches: int) -> Integers:
+        """One symbol a patch: the image's embedding, hashed under a key derived from `context`."""
+
+
+@runtime_checkable
+class Generator(Protocol):
+    """Makes images from initial noise."""
+
+    prompted: bool
+    sizes: Sequence[Size]
+    """The sizes that it seals at; the first is the default."""
+
+    def noise_shape(self, size: Size) -> Shape:
+        """Raises `RequestError` for a size that the model can't make."""
+
+    def generate(self, prompts: Sequence[str], noise: Floats) -> list[Image]:
+        """One RGB image for each prompt and each row of unit noise (count, *shape)."""
+
+
+@runtime_checkable
+class Denoiser(Protocol):
+    """A generator that can be run backwards."""
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        """The clean latents (count, *shape) of images of one declared size."""
+
+    def signal_levels(self) -> Floats:
+        """The share of variance that is signal, alpha-bar, at each training timestep."""
+
+    def denoise(self, latents: Floats, timestep: int) -> tuple[Floats, Floats]:
+        """The predicted clean latents and noise, with the empty prompt and no guidance."""
+
+
+@runtime_checkable
+class Embedder(Protocol):
+    """Says what images mean."""
+
+    def embed(self, images: Sequence[Image]) -> Floats:
+        """Unit rows (count, dimension)."""
+
+
+@runtime_checkable
+class Hasher(Protocol):
+    """A locality-sensitive hash."""
+
+    alphabet: int
+
+    def hash(self, key: Key, vector: Floats, patches: int) -> Integers:
+        """Independent symbols (patches,), each in `range(alphabet)`."""
+
+    def collision(self, degrees: float) -> float:
+        """The chance that vectors this far apart share a symbol. It falls as the angle grows."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    noise: Floats
+    seal_id: str | None = None
+
+
+@runtime_checkable
+class Sampler(Protocol):
+    """Hides the mark in the initial noise. `token` is 256 bits that name this attempt."""
+
+    def draft_noise(self, key: Key, seed_noise: Floats, token: bytes) -> Floats | None:
+        """The noise of the draft that `meaning` will embed; None if meaning is not used."""
+
+    def sample(self, key: Key, seed_noise: Floats, token: bytes, meaning: Meaning) -> Sample:
+        """The marked noise, of the same shape as `seed_noise`."""
+
+
+@runtime_checkable
+class Inverter(Protocol):
+    """Estimates the initial noise of images, in stages: later ones run only on doubt."""
+
+    stages: int
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        """The work that all stages share: an array (count, *shape), laid out as the noise is."""
+
+    def estimate(self, encoded: Floats, stage: int) -> Floats:
+        """Noise estimates (count, *shape), for `stage` in `range(stages)`."""
+
+
+@dataclass(frozen=True)
+class View:
+    """An image as a detector sees it. Nothing in it depends on the key."""
+
+    estimate: Floats
+    image: Image
+    """Aligned, at a declared size."""
+    valid: Mask
+    """(height, width) of the estimate: the cells that the image really covers."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A detector's answer to whether the mark is present."""
+
+    found: bool
+    score: float
+    """Larger is stronger."""
+    log10_p: float
+    """Corrected for the detector's own search. The core corrects for the rest."""
+    seal_id: str | None = None
+    clues: Any = None
+    """Whatever `judge` needs from `find`."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A detector's answer to whether a mark that is present belongs on this image."""
+
+    content: Finding = Finding.UNSUPPORTED
+    region: Finding = Finding.UNSUPPORTED
+    angle: float | None = None
+    narrow: bool = False
+    """It passed, but too narrowly to release a new image on."""
+
+
+@runtime_checkable
+class Detector(Protocol):
+    """Reads the mark of its sampler, whose key it is given."""
+
+    best_verdict: Verdict
+    needs_meaning: Literal["never", "to-judge", "to-find"]
+    """When it calls `meaning`, so that the core can embed in batches, and no sooner."""
+
+    def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
+        """Without the mark, `found` is true for at most a share `fpr` of keys, on any view."""
+
+    def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
+        """Called only for a sighting that was found."""
+
+
+@runtime_checkable
+class Pinnable(Protocol):
+    """Any role that loads models."""
+
+    def pins(self) -> Mapping[str, str]:
+        """Its model options, each as "location@revision". Raises `ModelError` if out of reach."""
+
+
+PROTOCOLS: Mapping[str, type] = {
+    "generator": Generator,
+    "embedder": Embedder,
+    "hasher": Hasher,
+    "sampler": Sampler,
+    "inverter": Inverter,
+    "detector": Detector,
+}

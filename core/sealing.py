@@ -1,0 +1,119 @@
+"""Sealing: draft, hash, sample, generate, and check the result before anyone gets it."""
+
+import hashlib
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from PIL.Image import Image
+
+from sealmark.core.arrays import Floats, Integers, checked
+from sealmark.core.errors import PluginError, SelfCheckError
+from sealmark.core.images import read_image
+from sealmark.core.keys import encode_labels, seed_noise
+from sealmark.core.signet import Signet
+from sealmark.core.sizes import Size
+from sealmark.core.stack import Stack
+from sealmark.core.verifying import DEFAULT_FPR, examine
+
+MAX_ATTEMPTS = 4
+SELF_CHECK_FPR = DEFAULT_FPR / 100
+"""Stricter than a verifier's, which has to spread its rate over more keys and more tries."""
+
+
+@dataclass(frozen=True)
+class Request:
+    prompt: str
+    """Empty for an unconditional model."""
+    seed: int
+    size: Size
+
+    def noise(self, stack: Stack, attempt: int = 1) -> Floats:
+        return seed_noise(self.seed, attempt, *stack.generator.noise_shape(self.size))
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A generated image. Without a watermark, `key_id` and `seal_id` are None."""
+
+    image: Image = field(repr=False)
+    png: bytes = field(repr=False)
+    """The very bytes that passed the self-check."""
+    prompt: str | None
+    seed: int
+    attempts: int = 1
+    key_id: str | None = None
+    seal_id: str | None = None
+
+
+def generate_plain(stack: Stack, requests: Sequence[Request]) -> list[Sealed]:
+    """Unmarked images, for requests of one size."""
+    images = stack.generate([r.prompt for r in requests], [r.noise(stack) for r in requests])
+    return [
+        Sealed(image, _png(image), request.prompt or None, request.seed)
+        for image, request in zip(images, requests, strict=True)
+    ]
+
+
+def seal(signet: Signet, requests: Sequence[Request]) -> list[Sealed | SelfCheckError]:
+    """Sealed images, for requests of one size. Those that fall short are made again."""
+    results: dict[int, Sealed | SelfCheckError] = {}
+    pending = list(range(len(requests)))
+    for attempt in range(1, MAX_ATTEMPTS + 1):
+        made = seal_once(signet, [requests[i] for i in pending], attempt)
+        outcomes = examine([signet], [read_image(sealed.png) for sealed in made], SELF_CHECK_FPR)
+        for index, sealed, outcome in zip(pending, made, outcomes, strict=True):
+            decision = outcome.decision
+            if decision.ok and not outcome.narrow and decision.seal_id == sealed.seal_id:
+                results[index] = sealed
+            else:
+                last = f"was too narrowly {decision.verdict}"
+                results[index] = SelfCheckError(
+                    f"the image failed its self-check {attempt} times (the last attempt "
+                    f"{last if decision.ok else f'read as {decision.verdict}'}); "
+                    "try another seed or prompt"
+                )
+        if not (pending := [i for i in pending if isinstance(results[i], SelfCheckError)]):
+            break
+    return [results[index] for index in range(len(requests))]
+
+
+def seal_once(signet: Signet, requests: Sequence[Request], attempt: int = 1) -> list[Sealed]:
+    """One attempt, with no self-check: for measuring a scheme, not for releasing images."""
+    stack, key = signet.stack, signet.sampler_key
+    prompts = [request.prompt for request in requests]
+    plain = [request.noise(stack, attempt) for request in requests]
+    tokens = [_token(stack, request, attempt) for request in requests]
+    drafts = [stack.sampler.draft_noise(key, *pair) for pair in zip(plain, tokens, strict=True)]
+    vectors: Sequence[Floats | None] = [None] * len(requests)
+    if any(draft is not None for draft in drafts):
+        noise = [checked(draft, plain[0].shape, "sampler") for draft in drafts]
+        vectors = list(stack.embed(stack.generate(prompts, noise)))
+    samples = [
+        stack.sampler.sample(key, own, token, partial(_meaning, signet, vector))
+        for own, token, vector in zip(plain, tokens, vectors, strict=True)
+    ]
+    images = stack.generate(prompts, [checked(s.noise, plain[0].shape, "sampler") for s in samples])
+    return [
+        Sealed(image, _png(image), r.prompt or None, r.seed, attempt, signet.key_id, sample.seal_id)
+        for image, r, sample in zip(images, requests, samples, strict=True)
+    ]
+
+
+def _token(stack: Stack, request: Request, attempt: int) -> bytes:
+    """A digest of all that can change the picture, so that no two pictures share a nonce."""
+    labels = stack.profile.picture_digest(), request.prompt, request.seed, *request.size, attempt
+    return hashlib.sha256(encode_labels(*labels)).digest()
+
+
+def _meaning(signet: Signet, vector: Floats | None, context: bytes, patches: int) -> Integers:
+    if vector is None:
+        raise PluginError("the sampler used meaning but gave no draft noise; repair that plugin")
+    return signet.symbols(vector, context, patches)
+
+
+def _png(image: Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()

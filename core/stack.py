@@ -1,0 +1,115 @@
+"""A profile, assembled: one object for each role."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from PIL.Image import Image
+
+from sealmark.core.arrays import Floats, checked
+from sealmark.core.catalog import ROLES, Catalog
+from sealmark.core.errors import ComputeError, ModelError, PluginError, ProfileError
+from sealmark.core.factories import Factory
+from sealmark.core.profile import Profile
+from sealmark.core.roles import (
+    Detector,
+    Embedder,
+    Generator,
+    Hasher,
+    Inverter,
+    Pinnable,
+    Sampler,
+)
+
+
+@dataclass(frozen=True)
+class Stack:
+    profile: Profile
+    generator: Generator
+    embedder: Embedder
+    hasher: Hasher
+    sampler: Sampler
+    inverter: Inverter
+    detector: Detector
+
+    def generate(self, prompts: Sequence[str], noise: Sequence[Floats]) -> list[Image]:
+        images = self.generator.generate(prompts, np.stack(noise))
+        if len(images) != len(prompts):
+            raise PluginError(
+                f"the generator gave {len(images)} images for {len(prompts)} prompts; "
+                "repair that plugin"
+            )
+        return images
+
+    def embed(self, images: Sequence[Image]) -> Floats:
+        """The embedder's rows, before centring."""
+        return _unit(checked(self.embedder.embed(images), (len(images), None), "embedder"))
+
+    def centred(self, vectors: Floats) -> Floats:
+        calibration = self.profile.calibration
+        centre = calibration.centre_vector() if calibration else None
+        if centre is None:
+            return vectors
+        if len(centre) != vectors.shape[1]:
+            raise ProfileError(
+                f"calibration.centre has {len(centre)} values and the embedder gives "
+                f"{vectors.shape[1]}; use the embedder that it was fitted for"
+            )
+        return _unit(vectors - centre)
+
+    def pinned(self, *, strict: bool) -> Profile:
+        """The profile with its models' revisions. Unless strict, skip those out of reach."""
+        tables = {}
+        for name in ROLES:
+            if isinstance(role := getattr(self, name), Pinnable):
+                try:
+                    tables[name] = self.profile.table(name) | dict(role.pins())
+                except ModelError:
+                    if strict:
+                        raise
+        return self.profile.replace(**tables).calibrated(self.profile.calibration)
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not lengths.all():
+        raise ComputeError("the embedder gave a zero vector, which has no meaning; check it")
+    return (vectors / lengths).astype(np.float32)
+
+
+class Workshop:
+    """Assembles stacks. Profiles that describe a role alike share one object, and its weights."""
+
+    def __init__(self, catalog: Catalog, device: str | None = None) -> None:
+        self.catalog = catalog
+        self._device = device
+        self._built: dict[str, Any] = {}
+
+    def factory(self, profile: Profile, role: str) -> Factory:
+        return Factory(self.catalog.get(role, profile.table(role)["name"]))
+
+    def complete(self, profile: Profile) -> Profile:
+        tables = {r: self.factory(profile, r).complete(profile.table(r)) for r in ROLES}
+        return profile.replace(**tables)
+
+    def assemble(self, profile: Profile) -> Stack:
+        """Refuses roles that don't fit together, and sizes that the model can't make."""
+        parts: dict[str, Any] = {"device": self._device, "calibration": profile.calibration}
+        recipes: dict[str, Any] = {"device": None, "calibration": repr(profile.calibration)}
+        for role in ROLES:
+            factory = self.factory(profile, role)
+            if late := [need for need in factory.needs if need not in parts]:
+                raise PluginError(f"the {role} is built before the {late[0]}; don't ask for it")
+            recipes[role] = json.dumps(
+                [role, profile.table(role), [recipes[need] for need in factory.needs]],
+                sort_keys=True,
+            )
+            if recipes[role] not in self._built:
+                self._built[recipes[role]] = factory.build(profile.table(role), parts)
+            parts[role] = self._built[recipes[role]]
+        stack = Stack(profile, **{role: parts[role] for role in ROLES})
+        for size in stack.generator.sizes:
+            stack.generator.noise_shape(size)
+        return stack

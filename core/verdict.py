@@ -1,0 +1,105 @@
+"""What verifying finds, and the verdict that follows."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from sealmark.core.errors import ItemError
+
+
+class Finding(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    UNDECIDED = "undecided"
+    UNSUPPORTED = "unsupported"
+
+
+class Verdict(StrEnum):
+    UNMARKED = "unmarked"
+    REVOKED = "revoked"
+    TAMPERED = "tampered"
+    FORGED = "forged"
+    AUTHENTIC = "authentic"
+    MARKED = "marked"
+
+    @property
+    def sentence(self) -> str:
+        return _SENTENCES[self]
+
+
+_SENTENCES = {
+    Verdict.UNMARKED: "No mark of ours was found.",
+    Verdict.REVOKED: "It carries the mark of a key that was revoked.",
+    Verdict.TAMPERED: "It carries our mark, but one region lacks it.",
+    Verdict.FORGED: "It carries our mark, but the mark was made for different content.",
+    Verdict.AUTHENTIC: "It carries our mark, and its content matches what was sealed.",
+    Verdict.MARKED: "It carries our mark; its content could not be judged.",
+}
+
+
+@dataclass(frozen=True)
+class Findings:
+    presence: Finding
+    content: Finding = Finding.UNDECIDED
+    region: Finding = Finding.UNDECIDED
+
+    def verdict(self, revoked: bool = False) -> Verdict:
+        """The first verdict that applies."""
+        if self.presence != Finding.PASS:
+            return Verdict.UNMARKED
+        if revoked:
+            return Verdict.REVOKED
+        if self.region == Finding.FAIL:
+            return Verdict.TAMPERED
+        if self.content == Finding.FAIL:
+            return Verdict.FORGED
+        return Verdict.AUTHENTIC if self.content == Finding.PASS else Verdict.MARKED
+
+    def as_json(self) -> dict[str, str]:
+        return {name: str(finding) for name, finding in vars(self).items()}
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The answer for one image."""
+
+    path: str | None
+    sha256: str
+    """Of the file's bytes; for a PIL image, of its size and pixels."""
+    verdict: Verdict
+    findings: Findings
+    log10_p: float
+    """Bounds the chance of this much evidence without the mark, over the whole search."""
+    fpr: float
+    ok: bool = False
+    """Whether the verdict is the best that its scheme can give."""
+    angle: float | None = None
+    """Degrees between the sealed and the present meaning."""
+    key_id: str | None = None
+    seal_id: str | None = None
+    notes: tuple[str, ...] = ()
+    receipt: str | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "path": self.path,
+            "sha256": self.sha256,
+            "verdict": str(self.verdict),
+            "findings": self.findings.as_json(),
+            "log10_p": round(self.log10_p, 2),
+            "angle": None if self.angle is None else round(self.angle, 1),
+            "key_id": self.key_id,
+            "seal_id": self.seal_id,
+            "notes": list(self.notes),
+        }
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An image in a batch that could not be read or computed. It has no verdict."""
+
+    path: str | None
+    error: ItemError
+
+    def as_json(self) -> dict[str, Any]:
+        return {"path": self.path, "error": str(self.error)}

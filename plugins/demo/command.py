@@ -1,0 +1,66 @@
+"""`sealmark demo`."""
+
+import io
+import tempfile
+from pathlib import Path
+
+import click
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli.terminal import terminal
+from sealmark.core.cli.verdicts import show_result
+from sealmark.core.files import prepare_folder, write_new
+from sealmark.core.presets import compose
+from sealmark.core.stack import Workshop
+from sealmark.plugins.attacks.forgery import reuse_noise
+from sealmark.plugins.attacks.wear import jpeg
+from sealmark.plugins.demo.poster import Panel, poster
+from sealmark.registry.store import Store
+
+_PROMPT = "a red dress on grass"
+_FORGED_PROMPT = "a yellow sneaker on water"
+
+
+@click.command()
+@click.option(
+    "-o",
+    "folder",
+    type=click.Path(path_type=Path),
+    default=".",
+    metavar="DIR",
+    help="Where to write the picture.  [default: here]",
+)
+@click.pass_obj
+def demo(catalog: Catalog, folder: Path) -> None:
+    """Seal an image with the miniature, compress it, forge it, and verify each.
+
+    It uses a throwaway key, and leaves your own home alone.
+    """
+    prepare_folder(folder)
+    with tempfile.TemporaryDirectory() as path, terminal() as out:
+        out.say("Using the bundled miniature model and a throwaway key.")
+        with out.progress("Generating and verifying", 4) as advance:
+            store, workshop = Store(path, catalog), Workshop(catalog)
+            store.create(workshop.assemble(compose(workshop, "mini")))
+            home = store.open()
+            stack = home.keys.active().stack
+            sealed = home.generate(_PROMPT, seed=1).image
+            makers = {
+                f'Sealed: "{_PROMPT}"': lambda: sealed,
+                "The same, as a JPEG of quality 50": lambda: jpeg(sealed, 50),
+                "Made without the mark": lambda: (
+                    home.generate(_PROMPT, seed=2, watermark=False).image
+                ),
+                "The seal's noise, stolen and reused": lambda: reuse_noise(
+                    stack, [sealed], [_FORGED_PROMPT]
+                )[0],
+            }
+            panels = []
+            for title, make in makers.items():
+                image = make()
+                panels.append(Panel(title, image, home.verify(image)))
+                show_result(out, panels[-1].decision, title)
+                advance()
+        buffer = io.BytesIO()
+        poster(panels).save(buffer, "PNG")
+        out.say(f"Saved {write_new(folder, 'sealmark-demo', '.png', buffer.getvalue())}")

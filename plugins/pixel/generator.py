@@ -1,0 +1,79 @@
+"""The generator for an unconditional pixel model. Its pipelines take no noise, so we sample."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+from PIL.Image import Image
+from pydantic import Field, PositiveInt
+
+from sealmark.core.arrays import Floats, Shape
+from sealmark.core.errors import ModelError
+from sealmark.core.sizes import Size, parse_sizes
+from sealmark.plugins.weights import runtime
+from sealmark.plugins.weights.schedule import ddim_scheduler, split_prediction
+from sealmark.plugins.weights.source import ModelSource
+
+
+class PixelDiffusion:
+    """Each side of an image must be a multiple of `multiple`: the UNet's total downsampling."""
+
+    prompted = False
+
+    def __init__(
+        self,
+        model: str,
+        sizes: Sequence[str] = ("32x32",),
+        steps: Annotated[int, Field(ge=1, le=999)] = 20,
+        multiple: PositiveInt = 8,
+        device: str | None = None,
+    ) -> None:
+        self.sizes: Sequence[Size] = parse_sizes(sizes)
+        self._source = ModelSource(model)
+        self._steps, self._multiple, self._device = steps, multiple, device
+
+    def pins(self) -> dict[str, str]:
+        return {"model": self._source.pin()}
+
+    def noise_shape(self, size: Size) -> Shape:
+        size.require_multiple(self._multiple)
+        return 3, size.height, size.width
+
+    def generate(self, prompts: Sequence[str], noise: Floats) -> list[Image]:
+        unet, scheduler = self._parts
+        with runtime.inference():
+            pixels = runtime.to_tensor(noise, unet.device)
+            scheduler.set_timesteps(self._steps)
+            for timestep in scheduler.timesteps.tolist():
+                pixels = scheduler.step(unet(pixels, timestep).sample, timestep, pixels).prev_sample
+        return runtime.to_images(runtime.to_array(pixels))
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        return runtime.to_pixels(images)
+
+    def signal_levels(self) -> Floats:
+        return runtime.to_array(self._parts[1].alphas_cumprod)
+
+    def denoise(self, latents: Floats, timestep: int) -> tuple[Floats, Floats]:
+        unet, scheduler = self._parts
+        with runtime.inference():
+            output = runtime.to_array(
+                unet(runtime.to_tensor(latents, unet.device), timestep).sample
+            )
+        level = float(self.signal_levels()[timestep])
+        return split_prediction(scheduler.config.prediction_type, latents, output, level)
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        """The UNet and its scheduler."""
+        device = runtime.pick_device(self._device)
+        with runtime.loading(self._source) as (name, options):
+            import torch
+            from diffusers import DDIMPipeline
+
+            pipeline = DDIMPipeline.from_pretrained(name, dtype=torch.float32, **options)
+            unet = pipeline.unet.to(device, memory_format=torch.channels_last)
+            scheduler = ddim_scheduler(pipeline.scheduler.config)
+        if (unet.config.in_channels, unet.config.out_channels) != (3, 3):
+            raise ModelError(f"model {self._source.location} doesn't make RGB pixels; use another")
+        return unet, scheduler

@@ -1,0 +1,49 @@
+"""The content test: how far the image's meaning lies from the one that was sealed."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import brentq
+
+from sealmark.core.roles import Hasher
+from sealmark.core.verdict import Finding
+
+_STANDARD_ERRORS = 3.0
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """By patch, the estimate dotted with the code that today's meaning gives, and with the pilot.
+
+    The two layers were sealed equally strong, so their ratio is the share of signs still right.
+    """
+
+    code: NDArray[np.float64]
+    pilot: NDArray[np.float64]
+    hasher: Hasher
+
+    def angle(self) -> float:
+        ratio = float(self.code.sum() / self.pilot.sum())
+        if ratio >= self._ratio_at(0):
+            return 0.0
+        if ratio <= self._ratio_at(180):
+            return 180.0
+        return float(brentq(lambda degrees: self._ratio_at(degrees) - ratio, 0, 180))
+
+    def errors_under(self, degrees: float) -> float:
+        """By how many standard errors the angle is under `degrees`."""
+        excess = self.code - self._ratio_at(degrees) * self.pilot
+        return float(excess.sum() / max(np.sqrt(np.sum((excess - excess.mean()) ** 2)), 1e-12))
+
+    def finding(self, accept: float, reject: float) -> Finding:
+        angle = self.angle()
+        if angle <= accept and self.errors_under(reject) >= _STANDARD_ERRORS:
+            return Finding.PASS
+        if angle >= reject and self.errors_under(accept) <= -_STANDARD_ERRORS:
+            return Finding.FAIL
+        return Finding.UNDECIDED
+
+    def _ratio_at(self, degrees: float) -> float:
+        symbols = self.hasher.alphabet
+        return (symbols * self.hasher.collision(degrees) - 1) / (symbols - 1)

@@ -1,0 +1,72 @@
+"""DDIM inversion, with the empty prompt and no guidance."""
+
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated
+
+import numpy as np
+from PIL.Image import Image
+from pydantic import Field, NonNegativeInt
+
+from sealmark.core.arrays import Floats
+from sealmark.core.errors import ProfileError
+from sealmark.core.roles import Denoiser, Generator
+
+
+class _Inverter:
+    def __init__(self, generator: Generator) -> None:
+        if not isinstance(generator, Denoiser):
+            raise ProfileError(
+                "DDIM inversion needs a generator that is a Denoiser; choose another inverter"
+            )
+        self._model = generator
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        return self._model.encode(images)
+
+
+class DdimInverter(_Inverter):
+    stages = 1
+
+    def __init__(
+        self, generator: Generator, steps: Annotated[int, Field(ge=1, le=999)] = 50
+    ) -> None:
+        super().__init__(generator)
+        self._steps = steps
+
+    def estimate(self, encoded: Floats, stage: int) -> Floats:
+        levels = self._model.signal_levels().tolist()
+        timesteps = np.linspace(0, len(levels) - 1, self._steps + 1).round().astype(int).tolist()
+        latents = encoded
+        for source, target in pairwise(timesteps):
+            # Asking at the source, where the latents are, recovers more than at the target.
+            clean, noise = self._model.denoise(latents, source)
+            latents = math.sqrt(levels[target]) * clean + math.sqrt(1 - levels[target]) * noise
+        return latents
+
+
+class OneCallInverter(_Inverter):
+    """The noise that the model sees in the clean latents, scaled to each timestep in turn.
+
+    Timestep 0 makes no call: the latents themselves are the estimate.
+    """
+
+    def __init__(
+        self,
+        generator: Generator,
+        timesteps: Annotated[Sequence[NonNegativeInt], Field(min_length=1)] = (300, 0, 500),
+    ) -> None:
+        super().__init__(generator)
+        self._timesteps = timesteps
+        self.stages = len(timesteps)
+
+    def estimate(self, encoded: Floats, stage: int) -> Floats:
+        if not (timestep := self._timesteps[stage]):
+            return encoded
+        levels = self._model.signal_levels()
+        if timestep >= len(levels):
+            raise ProfileError(
+                f"the model has no timestep {timestep}; keep inverter.timesteps under {len(levels)}"
+            )
+        return self._model.denoise(math.sqrt(levels[timestep]) * encoded, timestep)[1]

@@ -1,0 +1,55 @@
+"""The paper's detector: count the patches that lie within tau of where the meaning puts them."""
+
+import math
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, PositiveFloat
+from scipy.special import chndtr
+
+from sealmark.core.errors import ProfileError
+from sealmark.core.keys import Key
+from sealmark.core.roles import Judgement, Meaning, Sampler, Sighting, View
+from sealmark.core.verdict import Finding, Verdict
+from sealmark.plugins.seal.patches import PATCH_VALUES, PatchSampler, patch_layout
+from sealmark.plugins.seal.tails import log10_poisson_binomial_tail
+
+_PAPER_PATCHES = 1024
+
+
+class MatchCount:
+    """Needs the paper's count, `matches` per 1,024 patches, and a small enough p-value.
+
+    By the count alone, 2% of keys accept an all-zero latent.
+    """
+
+    best_verdict = Verdict.AUTHENTIC
+    needs_meaning: Literal["to-find"] = "to-find"
+
+    def __init__(
+        self,
+        sampler: Sampler,
+        tau: PositiveFloat = 2.3,
+        matches: Annotated[int, Field(ge=1, le=_PAPER_PATCHES)] = 12,
+    ) -> None:
+        if not isinstance(sampler, PatchSampler):
+            raise ProfileError("detector 'match-count' reads only sampler 'patches'; use them both")
+        self._sampler, self._tau, self._matches = sampler, tau, matches
+
+    def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
+        shape = view.estimate.shape
+        layout = patch_layout(shape)
+        covered = np.broadcast_to(view.valid, shape).ravel()[layout].all(axis=1)
+        seen = view.estimate.ravel()[layout][covered].astype(np.float64)
+        if seen.any():  # inversion shrinks the noise, and tau is meant for unit variance
+            seen /= np.sqrt(np.mean(seen**2))
+        expected = self._sampler.patches(key, shape, meaning)[covered]
+        count = int((np.linalg.norm(seen - expected, axis=1) < self._tau).sum())
+        # Without the key, a codeword's squared distance from patch u is noncentral chi-squared.
+        chances = chndtr(self._tau**2, PATCH_VALUES, (seen**2).sum(axis=1))
+        log10_p = log10_poisson_binomial_tail(chances, count)
+        needed = math.ceil(self._matches * len(layout) / _PAPER_PATCHES)
+        return Sighting(count >= needed and log10_p <= math.log10(fpr), count, log10_p)
+
+    def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
+        return Judgement(content=Finding.PASS)  # the count answered both questions

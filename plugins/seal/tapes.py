@@ -1,0 +1,91 @@
+"""Beacons: windows onto keyed Gaussian tapes, whose offsets spell a nonce word by word."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import fft
+
+from sealmark.core.arrays import Floats, Shape
+from sealmark.core.keys import Key
+
+Nonce = tuple[int, ...]
+
+_BEAM = 6
+_BEAM_DEPTH = 2.0
+"""A reading is dropped once its summed z is this far under the best one's."""
+_PACE_SLACK = 1.5
+
+
+class Tape:
+    """One tape and its permutation. Word w's beacon is the window at offset w, scattered."""
+
+    def __init__(self, key: Key, size: int, offsets: int) -> None:
+        self._size, self._offsets = size, offsets
+        self._values = key.derive("tape").gaussians(offsets + size)
+        self._order = key.derive("permutation").permutations(1, size)[0]
+        self._length = fft.next_fast_len(offsets + size, real=True)
+
+    def beacon(self, word: int) -> Floats:
+        beacon = np.empty(self._size, np.float32)
+        beacon[self._order] = self._values[word : word + self._size]
+        return beacon
+
+    def scores(self, units: Floats) -> Floats:
+        """Each word's beacon dotted with flat vectors (..., size), by one FFT: (..., offsets)."""
+        spectrum = fft.rfft(units[..., self._order], self._length).conj()
+        spectrum *= self._spectrum
+        scores: Floats = fft.irfft(spectrum, self._length)[..., : self._offsets]
+        return scores
+
+    @cached_property
+    def _spectrum(self) -> np.typing.NDArray[np.complex64]:
+        return fft.rfft(self._values, self._length)
+
+
+@dataclass(frozen=True)
+class Reading:
+    nonce: Nonce
+    total: float
+    """The sum of its beacons' z scores."""
+
+
+class Beacons:
+    """All beacons of one key at one shape. Each tape is keyed by the words before it."""
+
+    def __init__(self, key: Key, shape: Shape, words: int, word_bits: int) -> None:
+        self.words, self.word_bits, self.shape = words, word_bits, shape
+        self._key = key.derive("beacons", *shape, words, word_bits)
+        self.first = self._tape(())
+
+    def layers(self, nonce: Nonce) -> Floats:
+        """The nonce's beacons (words, *shape). The last is the pilot."""
+        tapes = [self._tape(nonce[:i]) if i else self.first for i in range(self.words)]
+        beacons = [tape.beacon(word) for tape, word in zip(tapes, nonce, strict=True)]
+        return np.stack(beacons).reshape(self.words, *self.shape)
+
+    def read(self, unit: Floats, cut: float) -> Reading:
+        """The nonce that best fits a unit vector, by beam search.
+
+        Runners-up are followed only while they are on pace to reach `cut`, the z that presence needs.
+        """
+        pace = cut / math.sqrt(self.words)
+        beam = [Reading((), 0.0)]
+        for level in range(1, self.words + 1):
+            readings = []
+            for reading in beam:
+                tape = self._tape(reading.nonce) if reading.nonce else self.first
+                scores = tape.scores(unit.ravel())
+                near = np.flatnonzero(scores >= scores.max() - _BEAM_DEPTH)
+                readings += [
+                    Reading((*reading.nonce, int(word)), reading.total + float(scores[word]))
+                    for word in near[np.argsort(-scores[near])[:_BEAM]]
+                ]
+            best, *others = sorted(readings, key=lambda reading: -reading.total)[:_BEAM]
+            floor = max(best.total - _BEAM_DEPTH, level * pace - _PACE_SLACK)
+            beam = [best, *(other for other in others if other.total >= floor)]
+        return beam[0]
+
+    def _tape(self, earlier: Nonce) -> Tape:
+        return Tape(self._key.derive(*earlier), math.prod(self.shape), 1 << self.word_bits)

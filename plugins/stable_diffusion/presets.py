@@ -1,0 +1,26 @@
+"""Presets for Stable Diffusion pipelines."""
+
+from pathlib import Path
+
+from sealmark.core.presets import Preset
+from sealmark.plugins.weights.source import ModelSource
+
+
+def sd21() -> Preset:
+    return Preset.read(Path(__file__).with_name("sd21.toml"))
+
+
+def preset_at(location: str) -> Preset | None:
+    source = ModelSource(location)
+    if source.read_json("model_index.json").get("_class_name") != "StableDiffusionPipeline":
+        return None
+    vae, unet = source.read_json("vae/config.json"), source.read_json("unet/config.json")
+    downscale = 2 ** (len(vae.get("block_out_channels", [0] * 4)) - 1)
+    cells = unet.get("sample_size") or 64
+    rows, columns = (cells, cells) if isinstance(cells, int) else cells
+    return sd21().with_generator(
+        model=source.pin(),
+        channels=vae.get("latent_channels", 4),
+        downscale=downscale,
+        sizes=[f"{columns * downscale}x{rows * downscale}"],
+    )

@@ -1,0 +1,1 @@
+"""What the model plugins share: finding, pinning and loading weights. It registers nothing."""

@@ -1,0 +1,92 @@
+"""Loading and running torch models. Torch is imported only when one is needed."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from PIL import Image
+
+from sealmark.core.arrays import Floats
+from sealmark.core.errors import ComputeError, RequestError, SealmarkError, first_line
+from sealmark.plugins.weights.quiet import quiet
+from sealmark.plugins.weights.source import ModelSource
+
+if TYPE_CHECKING:
+    import torch
+
+_log = logging.getLogger(__name__)
+
+
+def pick_device(requested: str | None) -> torch.device:
+    """The device asked for, or the best one present."""
+    import torch
+
+    if requested is None:
+        if torch.cuda.is_available():
+            return torch.device("cuda")
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+    try:
+        return torch.empty(0, device=requested).device
+    except (RuntimeError, AssertionError) as error:
+        raise RequestError(
+            f"device {requested!r} is not available ({first_line(error)}); try cpu"
+        ) from None
+
+
+@contextmanager
+def loading(source: ModelSource) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Yields the arguments for `from_pretrained`, and turns its failures into one sentence.
+
+    The libraries prefer safetensors, and read any other checkpoint weights-only.
+    """
+    _log.info("Loading %s", source.location.rpartition(":")[2])
+    name, options = source.arguments()
+    import torch
+
+    # Constructors draw initial weights from the global generator, which is the caller's.
+    with quiet(), torch.random.fork_rng(devices=[]):
+        try:
+            yield name, options | {"trust_remote_code": False}
+        except SealmarkError:
+            raise
+        except Exception as error:
+            if source.is_hub and isinstance(error, OSError) and error.errno is None:
+                raise source.unreachable() from error
+            raise source.failure(error) from error
+    _log.info("")
+
+
+@contextmanager
+def inference() -> Iterator[None]:
+    import torch
+
+    with quiet(), torch.inference_mode():
+        yield
+
+
+def to_tensor(array: Floats, device: torch.device) -> torch.Tensor:
+    import torch
+
+    return torch.tensor(array, dtype=torch.float32, device=device)
+
+
+def to_array(tensor: torch.Tensor) -> Floats:
+    return tensor.float().contiguous().cpu().numpy()
+
+
+def to_pixels(images: Sequence[Image.Image]) -> Floats:
+    """(count, 3, height, width) in [-1, 1]."""
+    pixels = np.stack([np.asarray(image, np.float32) for image in images])
+    return (pixels.transpose(0, 3, 1, 2) / 127.5 - 1).astype(np.float32)
+
+
+def to_images(pixels: Floats) -> list[Image.Image]:
+    """The inverse of `to_pixels`. NaN would otherwise turn into a black picture."""
+    if not np.isfinite(pixels).all():
+        raise ComputeError("the generator gave NaN or infinity; check its weights and device")
+    levels = ((pixels.clip(-1, 1) + 1) * 127.5).round().astype(np.uint8)
+    return [Image.fromarray(image) for image in levels.transpose(0, 2, 3, 1)]

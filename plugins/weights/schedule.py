@@ -1,0 +1,34 @@
+"""The noise schedule of a variance-preserving diffusion model: x = sqrt(a) clean + sqrt(1-a) noise."""
+
+import math
+from typing import Any
+
+from sealmark.core.arrays import Floats
+from sealmark.core.errors import ModelError
+
+
+def ddim_scheduler(config: Any) -> Any:
+    """A deterministic scheduler for the same model: others may forget the initial noise.
+
+    `from_config` drops whatever the source left at its default, so the rest is spelt out.
+    """
+    from diffusers import DDIMScheduler
+
+    return DDIMScheduler.from_config(
+        config, clip_sample=False, thresholding=False, timestep_spacing="leading"
+    )
+
+
+def split_prediction(
+    prediction_type: str, latents: Floats, output: Floats, level: float
+) -> tuple[Floats, Floats]:
+    """The clean latents and the noise that a denoiser's output implies, at signal level a."""
+    signal, spread = math.sqrt(level), math.sqrt(1 - level)
+    match prediction_type:
+        case "epsilon":
+            return (latents - spread * output) / signal, output
+        case "v_prediction":
+            return signal * latents - spread * output, signal * output + spread * latents
+        case "sample":
+            return output, (latents - signal * output) / spread
+    raise ModelError(f"prediction type {prediction_type!r} is not supported; use another model")

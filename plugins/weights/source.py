@@ -1,0 +1,135 @@
+"""Where a model's weights are, and which revision of them."""
+
+import hashlib
+import json
+import re
+from functools import cached_property
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from sealmark.core.errors import ModelError, ProfileError, first_line
+from sealmark.core.keys import encode_labels
+from sealmark.core.pins import Pin
+from sealmark.plugins.weights.quiet import quiet_hub
+
+_PACKAGE = "package:"
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model"}
+
+
+class ModelSource:
+    """A hub id, a folder, or "package:MODULE/FOLDER"; any of them with "@revision" or without."""
+
+    def __init__(self, reference: str) -> None:
+        self.location, self._revision = Pin.parse(reference)
+        self.is_hub = False
+        if not self.location.startswith(_PACKAGE):
+            path = Path(self.location).expanduser()
+            hub_commit = self._revision and not self._revision.startswith("sha256:")
+            if _HUB_ID.fullmatch(self.location) and (hub_commit or not path.is_dir()):
+                self.is_hub = True
+            else:
+                self.location = str(path.absolute())
+
+    def pin(self) -> str:
+        """The reference with its revision, which is looked up only if it has none."""
+        return str(self._pinned)
+
+    def arguments(self) -> tuple[str, dict[str, Any]]:
+        """The name and options for a `from_pretrained` of exactly these weights."""
+        if self.is_hub:
+            return self._pinned.location, {"revision": self._pinned.revision}
+        if self._revision and self._digest != self._revision:
+            raise ModelError(
+                f"the model in {self._folder} has changed since it was pinned; restore its files"
+            )
+        return str(self._folder), {}
+
+    def read_json(self, name: str) -> dict[str, Any]:
+        """One of the model's configuration files; empty if it has none of that name."""
+        location, options = self.arguments()
+        if self.is_hub:
+            from huggingface_hub.errors import RemoteEntryNotFoundError
+
+            try:
+                path = self._download(location, name, options["revision"])
+            except ModelError as error:
+                if isinstance(error.__cause__, RemoteEntryNotFoundError):
+                    return {}
+                raise
+        elif not (path := self._folder / name).is_file():
+            return {}
+        try:
+            return dict(json.loads(path.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise self.failure(error) from error
+
+    def failure(self, error: Exception) -> ModelError:
+        remedy = "check the network and your access to it, or use a local copy"
+        return ModelError(
+            f"model {self.location} can't be loaded ({first_line(error)}); "
+            f"{remedy if self.is_hub else 'check its files'}"
+        )
+
+    @cached_property
+    def _pinned(self) -> Pin:
+        if self._revision:
+            return Pin(self.location, self._revision)
+        if not self.is_hub:
+            return Pin(self.location, self._digest)
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        # A downloaded file lies in a folder named for its commit, also when it comes from the cache.
+        repository, _, branch = self.location.partition("@")
+        for name in ("config.json", "model_index.json", "modules.json"):
+            try:
+                return Pin(repository, self._download(repository, name, branch or None).parent.name)
+            except ModelError as error:
+                failure = error
+                if not isinstance(error.__cause__, RemoteEntryNotFoundError | FileNotFoundError):
+                    break
+        raise failure
+
+    def _download(self, repository: str, name: str, revision: str | None) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        try:
+            with quiet_hub():
+                return Path(hf_hub_download(repository, name, revision=revision))
+        except Exception as error:
+            raise self.unreachable() from error
+
+    def unreachable(self) -> ModelError:
+        return ModelError(
+            f"model {self.location} is neither a folder here nor within reach on the hub; "
+            "check its name, the network and your access to it, or use a local copy"
+        )
+
+    @cached_property
+    def _folder(self) -> Path:
+        folder = Path(self.location)
+        if self.location.startswith(_PACKAGE):
+            module, _, inner = self.location.removeprefix(_PACKAGE).partition("/")
+            try:
+                folder = Path(str(files(module) / inner))
+            except ImportError:
+                raise ProfileError(f"model {self.location} needs {module}; install it") from None
+        if not folder.is_dir():
+            raise ModelError(f"there is no model folder {folder}; correct the path")
+        return folder
+
+    @cached_property
+    def _digest(self) -> str:
+        total = hashlib.sha256()
+        paths = (path.relative_to(self._folder) for path in self._folder.rglob("*"))
+        for name in sorted(path.as_posix() for path in paths if path.suffix in _MODEL_FILES):
+            if not any(part.startswith(".") for part in name.split("/")):
+                try:
+                    with (self._folder / name).open("rb") as file:
+                        total.update(
+                            encode_labels(name, hashlib.file_digest(file, "sha256").digest())
+                        )
+                except OSError as error:
+                    raise self.failure(error) from error
+        return f"sha256:{total.hexdigest()}"

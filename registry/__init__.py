@@ -1,0 +1,1 @@
+"""What is kept: the keyring and the profiles."""
