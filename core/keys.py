@@ -62,7 +62,7 @@ class Key:
     def gaussians(self, *shape: int) -> Floats:
         """Standard normal values, one from each 32 bits of the stream, in row-major order."""
         words = np.frombuffer(self.stream(4 * math.prod(shape)), "<u4")
-        return ndtri((words + 0.5) / 2**32).astype(np.float32).reshape(shape)
+        return np.asarray(ndtri((words + 0.5) / 2**32), np.float32).reshape(shape)
 
     def permutations(self, count: int, length: int) -> Integers:
         """`count` rows, each a permutation of `range(length)`."""

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 _MIN_CHROMA = 1.0
 """RMS levels of colour that brightness doesn't explain. Grey and sepia copies have under 1."""
-_MAX_CLIPPED = 0.3
+_MAX_CLIPPED = 0.08
 
 
 def what_is_lost(image: Image) -> str | None:
@@ -19,6 +19,6 @@ def what_is_lost(image: Image) -> str | None:
     unexplained = colour - curve @ np.linalg.lstsq(curve, colour)[0]
     if np.sqrt(np.mean(unexplained**2)) < _MIN_CHROMA:
         return "has no colour of its own"
-    if (np.asarray(image).max(axis=2) >= 254).mean() > _MAX_CLIPPED:
+    if (np.asarray(image).max(axis=2) >= 250).mean() > _MAX_CLIPPED:
         return "is overexposed"
     return None

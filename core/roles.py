@@ -153,12 +153,18 @@ class Detector(Protocol):
         """Called only for a sighting that was found."""
 
 
-@runtime_checkable
-class Pinnable(Protocol):
-    """Any role that loads models."""
+class Model(Protocol):
+    def pin(self) -> str:
+        """Its reference as "location@revision". Raises `ModelError` if it is out of reach."""
 
-    def pins(self) -> Mapping[str, str]:
-        """Its model options, each as "location@revision". Raises `ModelError` if out of reach."""
+
+@runtime_checkable
+class HasModels(Protocol):
+    """Any role that loads weights."""
+
+    @property
+    def models(self) -> Mapping[str, Model]:
+        """By the name of the option that locates each."""
 
 
 PROTOCOLS: Mapping[str, type] = {

@@ -12,14 +12,16 @@ from sealmark.core.arrays import Floats, checked
 from sealmark.core.catalog import ROLES, Catalog
 from sealmark.core.errors import ComputeError, ModelError, PluginError, ProfileError
 from sealmark.core.factories import Factory
+from sealmark.core.pins import Pin
 from sealmark.core.profile import Profile
 from sealmark.core.roles import (
     Detector,
     Embedder,
     Generator,
     Hasher,
+    HasModels,
     Inverter,
-    Pinnable,
+    Model,
     Sampler,
 )
 
@@ -59,24 +61,40 @@ class Stack:
             )
         return _unit(vectors - centre)
 
+    def models(self) -> dict[tuple[str, str], Model]:
+        """Every model, by its table and option."""
+        return {
+            (name, option): model
+            for name in ROLES
+            if isinstance(role := getattr(self, name), HasModels)
+            for option, model in role.models.items()
+        }
+
+    def unpinned(self) -> list[str]:
+        """The options, as "table.key", whose model has no revision yet."""
+        return [
+            f"{name}.{option}"
+            for name, option in self.models()
+            if not Pin.parse(self.profile.table(name).get(option, "")).revision
+        ]
+
     def pinned(self, *, strict: bool) -> Profile:
         """The profile with its models' revisions. Unless strict, skip those out of reach."""
-        tables = {}
-        for name in ROLES:
-            if isinstance(role := getattr(self, name), Pinnable):
-                try:
-                    tables[name] = self.profile.table(name) | dict(role.pins())
-                except ModelError:
-                    if strict:
-                        raise
-        return self.profile.replace(**tables).calibrated(self.profile.calibration)
+        tables = self.profile.tables()
+        for (name, option), model in self.models().items():
+            try:
+                tables[name][option] = model.pin()
+            except ModelError:
+                if strict:
+                    raise
+        return Profile.from_tables(tables).calibrated(self.profile.calibration)
 
 
 def _unit(vectors: Floats) -> Floats:
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     if not lengths.all():
         raise ComputeError("the embedder gave a zero vector, which has no meaning; check it")
-    return (vectors / lengths).astype(np.float32)
+    return np.asarray(vectors / lengths, np.float32)
 
 
 class Workshop:

@@ -48,6 +48,11 @@ class Entry(BaseModel):
         )
 
     @property
+    def pending(self) -> set[str]:
+        """The models that were out of reach when the key was made, and that first use will pin."""
+        return {name for name, value in self.frozen.items() if value is None}
+
+    @property
     def key(self) -> Key:
         return Key(bytes.fromhex(self.secret.get_secret_value()))
 

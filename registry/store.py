@@ -13,7 +13,7 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.errors import KeyringError, ProfileError
 from sealmark.core.files import replace_private, writing
 from sealmark.core.home import Home
-from sealmark.core.pins import Pin, identity
+from sealmark.core.pins import identity
 from sealmark.core.profile import Profile
 from sealmark.core.signet import Signet
 from sealmark.core.stack import Stack, Workshop
@@ -63,10 +63,9 @@ class Store:
             raise ProfileError(f"profile {path} is missing; restore it from a backup")
         stack = workshop.assemble(Profile.read(path))
         shaping = stack.profile.shaping()
-        for name in sorted(shaping.keys() | entry.frozen.keys()):
-            was, now = entry.frozen.get(name), shaping.get(name)
-            newly_pinned = isinstance(now, str) and Pin.parse(now).location == was
-            if identity(was) != identity(now) and not newly_pinned:
+        for name in sorted((shaping.keys() | entry.frozen.keys()) - entry.pending):
+            was = entry.frozen.get(name)
+            if identity(was) != identity(shaping.get(name)):
                 remedy = "remove it" if was is None else f"restore it from {self.keyring_path}"
                 if was is not None and len(repr(was)) < 200:
                     remedy = f"set it back to {was!r}"
@@ -80,16 +79,15 @@ class Store:
 
     def settle(self, entry: Entry, stack: Stack, workshop: Workshop) -> Stack:
         """Before a key is used, pin what `init` couldn't, and record any newly declared size."""
-        settled = stack.pinned(strict=True).shaping()
-        if _identities(settled) == _identities(entry.frozen) and set(_sizes(stack)) <= {
-            *entry.sizes
-        }:
+        if not entry.pending and set(_sizes(stack)) <= set(entry.sizes):
             return stack
         with self._locked():  # another process may have got here first
             keyring = self.keyring()
             entry = next(other for other in keyring.keys if other.id == entry.id)
             stack = self.stack(entry, workshop)
-            if (profile := stack.pinned(strict=True)).shaping() != stack.profile.shaping():
+            profile = stack.profile
+            if entry.pending:
+                profile = stack.pinned(strict=True)
                 replace_private(self.profile_path(entry.id), profile.toml().encode())
                 stack = workshop.assemble(profile)
             update = {"frozen": profile.shaping(), "sizes": _sizes(stack)}
@@ -99,7 +97,8 @@ class Store:
     def _new_entry(self, stack: Stack) -> Entry:
         """The profile is written first, so that the keyring never names a missing one."""
         now = datetime.now(UTC).replace(microsecond=0)
-        entry = Entry.new(now, stack.profile.shaping(), _sizes(stack))
+        frozen = stack.profile.shaping() | dict.fromkeys(stack.unpinned())
+        entry = Entry.new(now, frozen, _sizes(stack))
         replace_private(self.profile_path(entry.id), stack.profile.toml().encode())
         return entry
 
@@ -143,7 +142,3 @@ class _StoredKeys:
 
 def _sizes(stack: Stack) -> list[str]:
     return [str(size) for size in stack.generator.sizes]
-
-
-def _identities(options: dict[str, object]) -> dict[str, object]:
-    return {name: identity(value) for name, value in options.items()}

@@ -40,9 +40,16 @@ def init(
     with terminal() as out:
         with out.progress("Checking the profile"):
             profile = compose(workshop, model, scheme, file, settings)
-        key_id = store.create(workshop.assemble(profile))
+        stack = workshop.assemble(profile)
+        key_id = store.create(stack)
         out.say("Made key ", (key_id, "bold"), f" for {profile.model}, scheme {profile.scheme}.")
         out.say(f"Profile: {store.profile_path(key_id)}")
         out.say(f"Back up {store.path} and keep it private: its key both verifies and seals.")
         if profile.calibration and not profile.calibration.fitted:
             out.say("Its thresholds are uncalibrated: they were not measured on this model.")
+        for option in stack.unpinned():
+            out.note(
+                ("Warning: ", "yellow"),
+                f"{option} = {profile.shaping()[option]!r} is out of reach. It will be pinned at "
+                "first use; until then you can change it in the profile.",
+            )

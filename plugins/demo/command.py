@@ -2,9 +2,11 @@
 
 import io
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import click
+from PIL.Image import Image
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
@@ -45,7 +47,7 @@ def demo(catalog: Catalog, folder: Path) -> None:
             home = store.open()
             stack = home.keys.active().stack
             sealed = home.generate(_PROMPT, seed=1).image
-            makers = {
+            makers: dict[str, Callable[[], Image]] = {
                 f'Sealed: "{_PROMPT}"': lambda: sealed,
                 "The same, as a JPEG of quality 50": lambda: jpeg(sealed, 50),
                 "Made without the mark": lambda: (

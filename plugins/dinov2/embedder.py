@@ -22,10 +22,8 @@ class Dinov2:
         device: str | None = None,
     ) -> None:
         self._source = ModelSource(model)
+        self.models = {"model": self._source}
         self._side, self._device = side, device
-
-    def pins(self) -> dict[str, str]:
-        return {"model": self._source.pin()}
 
     def embed(self, images: Sequence[Image]) -> Floats:
         processor, model = self._parts

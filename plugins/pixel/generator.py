@@ -30,10 +30,8 @@ class PixelDiffusion:
     ) -> None:
         self.sizes: Sequence[Size] = parse_sizes(sizes)
         self._source = ModelSource(model)
+        self.models = {"model": self._source}
         self._steps, self._multiple, self._device = steps, multiple, device
-
-    def pins(self) -> dict[str, str]:
-        return {"model": self._source.pin()}
 
     def noise_shape(self, size: Size) -> Shape:
         size.require_multiple(self._multiple)

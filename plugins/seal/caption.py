@@ -29,12 +29,9 @@ class CaptionEmbedder:
         max_tokens: Annotated[int, Field(ge=1, le=256)] = 30,
         device: str | None = None,
     ) -> None:
-        self._sources = {"captioner": ModelSource(captioner), "encoder": ModelSource(encoder)}
+        self.models = {"captioner": ModelSource(captioner), "encoder": ModelSource(encoder)}
         self._captions, self._temperature, self._max_tokens = captions, temperature, max_tokens
         self._device = device
-
-    def pins(self) -> dict[str, str]:
-        return {option: source.pin() for option, source in self._sources.items()}
 
     def embed(self, images: Sequence[Image]) -> Floats:
         texts, log_probabilities = self._caption(images)
@@ -42,7 +39,7 @@ class CaptionEmbedder:
         vectors = self.embed_texts(distinct.tolist())[rows].reshape(len(images), self._captions, -1)
         weights = softmax(log_probabilities / self._temperature, axis=1)
         mean: Floats = np.einsum("ic,icd->id", weights, vectors).astype(np.float32)
-        return (mean / np.linalg.norm(mean, axis=1, keepdims=True)).astype(np.float32)
+        return np.asarray(mean / np.linalg.norm(mean, axis=1, keepdims=True), np.float32)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         encoder = self._encoder
@@ -80,7 +77,7 @@ class CaptionEmbedder:
     @cached_property
     def _captioner(self) -> tuple[Any, Any]:
         device = runtime.pick_device(self._device)
-        with runtime.loading(self._sources["captioner"]) as (name, options):
+        with runtime.loading(self.models["captioner"]) as (name, options):
             import torch
             from transformers import AutoImageProcessor, AutoModelForImageTextToText, AutoProcessor
 
@@ -100,7 +97,7 @@ class CaptionEmbedder:
     @cached_property
     def _encoder(self) -> Any:
         device = runtime.pick_device(self._device)
-        with runtime.loading(self._sources["encoder"]) as (name, options):
+        with runtime.loading(self.models["encoder"]) as (name, options):
             import torch
             from sentence_transformers import SentenceTransformer
 

@@ -18,7 +18,7 @@ MAX_ALPHABET = 1024
 def patch_layout(shape: Shape) -> Integers:
     """Flat indices (patches, 16). With four channels, a patch is one 2x2 block of cells.
 
-    Values run by block row, block column, channel, row and column. What is left over is in no patch.
+    Values run by block row, block column, channel, row and column. Any left over are in none.
     """
     channels, height, width = shape
     rows, columns = height // 2, width // 2

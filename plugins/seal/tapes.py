@@ -68,7 +68,7 @@ class Beacons:
     def read(self, unit: Floats, cut: float) -> Reading:
         """The nonce that best fits a unit vector, by beam search.
 
-        Runners-up are followed only while they are on pace to reach `cut`, the z that presence needs.
+        Runners-up are followed only while on pace to reach `cut`, the z that presence needs.
         """
         pace = cut / math.sqrt(self.words)
         beam = [Reading((), 0.0)]

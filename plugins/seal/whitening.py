@@ -22,8 +22,7 @@ def detail(estimates: Floats, valid: Mask, sigma: float = 2.0) -> Floats:
     """Estimates (..., channels, height, width) less their local mean; zero where not valid."""
     weight = valid[..., None, :, :].astype(np.float32)
     mean = smooth(estimates * weight, sigma) / np.maximum(smooth(weight, sigma), 1e-3)
-    high: Floats = (estimates - mean) * weight
-    return high
+    return np.asarray((estimates - mean) * weight, np.float32)
 
 
 def level(values: Floats, sigma: float = 1.5) -> Floats:

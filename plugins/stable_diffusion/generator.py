@@ -35,12 +35,10 @@ class StableDiffusion:
     ) -> None:
         self.sizes: Sequence[Size] = parse_sizes(sizes)
         self._source = ModelSource(model)
+        self.models = {"model": self._source}
         self._steps, self._guidance = steps, guidance
         self._channels, self._downscale = channels, downscale
         self._device = device
-
-    def pins(self) -> dict[str, str]:
-        return {"model": self._source.pin()}
 
     def noise_shape(self, size: Size) -> Shape:
         size.require_multiple(max(8, self._downscale))

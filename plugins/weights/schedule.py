@@ -1,7 +1,9 @@
-"""The noise schedule of a variance-preserving diffusion model: x = sqrt(a) clean + sqrt(1-a) noise."""
+"""A variance-preserving noise schedule: x = sqrt(a) clean + sqrt(1-a) noise."""
 
 import math
 from typing import Any
+
+import numpy as np
 
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import ModelError
@@ -26,9 +28,9 @@ def split_prediction(
     signal, spread = math.sqrt(level), math.sqrt(1 - level)
     match prediction_type:
         case "epsilon":
-            return (latents - spread * output) / signal, output
+            return np.asarray((latents - spread * output) / signal, np.float32), output
         case "v_prediction":
             return signal * latents - spread * output, signal * output + spread * latents
         case "sample":
-            return output, (latents - signal * output) / spread
+            return output, np.asarray((latents - signal * output) / spread, np.float32)
     raise ModelError(f"prediction type {prediction_type!r} is not supported; use another model")

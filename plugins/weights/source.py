@@ -3,7 +3,9 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from functools import cached_property
+from http import HTTPStatus
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -50,12 +52,10 @@ class ModelSource:
         """One of the model's configuration files; empty if it has none of that name."""
         location, options = self.arguments()
         if self.is_hub:
-            from huggingface_hub.errors import RemoteEntryNotFoundError
-
             try:
                 path = self._download(location, name, options["revision"])
             except ModelError as error:
-                if isinstance(error.__cause__, RemoteEntryNotFoundError):
+                if _is_not_found(error):
                     return {}
                 raise
         elif not (path := self._folder / name).is_file():
@@ -78,18 +78,12 @@ class ModelSource:
             return Pin(self.location, self._revision)
         if not self.is_hub:
             return Pin(self.location, self._digest)
-        from huggingface_hub.errors import RemoteEntryNotFoundError
-
-        # A downloaded file lies in a folder named for its commit, also when it comes from the cache.
+        # A file lies in a folder named for its commit, also when it comes from the cache.
         repository, _, branch = self.location.partition("@")
         for name in ("config.json", "model_index.json", "modules.json"):
-            try:
+            with suppress(ModelError):
                 return Pin(repository, self._download(repository, name, branch or None).parent.name)
-            except ModelError as error:
-                failure = error
-                if not isinstance(error.__cause__, RemoteEntryNotFoundError | FileNotFoundError):
-                    break
-        raise failure
+        raise self.unreachable()
 
     def _download(self, repository: str, name: str, revision: str | None) -> Path:
         from huggingface_hub import hf_hub_download
@@ -116,7 +110,7 @@ class ModelSource:
             except ImportError:
                 raise ProfileError(f"model {self.location} needs {module}; install it") from None
         if not folder.is_dir():
-            raise ModelError(f"there is no model folder {folder}; correct the path")
+            raise ProfileError(f"there is no model folder {folder}; correct the path")
         return folder
 
     @cached_property
@@ -133,3 +127,10 @@ class ModelSource:
                 except OSError as error:
                     raise self.failure(error) from error
         return f"sha256:{total.hexdigest()}"
+
+
+def _is_not_found(error: BaseException | None) -> bool:
+    if error is None:
+        return False
+    status = getattr(getattr(error, "response", None), "status_code", None)
+    return status == HTTPStatus.NOT_FOUND or _is_not_found(error.__cause__)

@@ -1,0 +1,130 @@
+"""Shared fixtures. Models are real and load once; keys are fixed, so results repeat."""
+
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+import skimage.data
+from hypothesis import HealthCheck, settings
+from PIL import Image
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli import shell
+from sealmark.core.presets import compose
+from sealmark.core.stack import Workshop
+from sealmark.registry.store import Store
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    max_examples=40,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+PROMPTS = [
+    "a red dress on grass",
+    "a blue bag on gravel",
+    "a yellow sweater on water",
+    "a purple coat on bricks",
+]
+
+
+@pytest.fixture(autouse=True)
+def no_real_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEALMARK_HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def workshop():
+    return Workshop(Catalog())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_weights(workshop):
+    """Every workshop in this process keeps the built-in roles in one place."""
+    start = Workshop.__init__
+
+    def sharing(self, catalog, device=None):
+        start(self, catalog, device)
+        plugins = {offer.plugin for kind in catalog.offers.values() for offer in kind.values()}
+        if device is None and all(plugin.startswith("sealmark.") for plugin in plugins):
+            self._built = workshop._built
+
+    with mock.patch.object(Workshop, "__init__", sharing):
+        yield
+
+
+@pytest.fixture(scope="session")
+def make_home(tmp_path_factory, workshop):
+    def make(model="mini", scheme=None, settings=(), key="one", plugins=()):
+        catalog = Catalog(plugins)
+        store, own = Store(tmp_path_factory.mktemp("home"), catalog), Workshop(catalog)
+        stack = own.assemble(compose(own, model, scheme, settings=settings))
+        secret = hashlib.sha256(key.encode()).hexdigest()
+        with mock.patch("secrets.token_hex", return_value=secret):
+            store.create(stack)
+        return store.open()
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def home(make_home):
+    return make_home()
+
+
+@pytest.fixture(scope="session")
+def sealed(home):
+    return list(home.generate_many(PROMPTS, seed=1))
+
+
+@pytest.fixture(scope="session")
+def plain(home):
+    return [result.image for result in home.generate_many(PROMPTS, seed=11, watermark=False)]
+
+
+@pytest.fixture(scope="session")
+def photos():
+    return [Image.fromarray(getattr(skimage.data, name)()) for name in ("chelsea", "astronaut")]
+
+
+def _outcome(status, out, err):
+    lines = [json.loads(line) for line in out.splitlines() if line.startswith("{")]
+    return SimpleNamespace(status=status, out=out, err=err, json=lines)
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Run the command line in this process."""
+
+    def run(*arguments, home=None):
+        if home is not None:
+            monkeypatch.setenv("SEALMARK_HOME", str(getattr(home, "path", home)))
+        capsys.readouterr()
+        return _outcome(shell.main(list(map(str, arguments))), *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def process():
+    """Run the installed command in a new process."""
+
+    def run(*arguments, home=None, **variables):
+        if home is not None:
+            variables["SEALMARK_HOME"] = str(getattr(home, "path", home))
+        command = [Path(sys.executable).with_name("sealmark"), *map(str, arguments)]
+        done = subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+        return _outcome(done.returncode, done.stdout, done.stderr)
+
+    return run

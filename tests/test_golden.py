@@ -1,0 +1,28 @@
+"""What users stored must open in every later version. Never regenerate tests/golden."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+import sealmark
+
+HOMES = sorted(path.parent for path in Path(__file__).parent.glob("golden/*/images.json"))
+ACCELERATED = torch.cuda.is_available() or torch.backends.mps.is_available()
+gpu = [pytest.mark.gpu, pytest.mark.skipif(not ACCELERATED, reason="no GPU")]
+
+
+@pytest.mark.parametrize("device", [None, pytest.param("cpu", marks=gpu)])
+@pytest.mark.parametrize("folder", HOMES, ids=lambda path: path.name)
+def test_a_frozen_home_verifies_its_images(folder, device, tmp_path):
+    """They were sealed on a CPU. Where there is a GPU, both devices must read them."""
+    home = sealmark.load(shutil.copytree(folder, tmp_path / "copy"), device=device)
+    for name, expected in json.loads((folder / "images.json").read_text()).items():
+        decision = home.verify(folder / name)
+        assert {field: getattr(decision, field) for field in expected} == expected
+
+
+def test_every_scheme_and_generator_has_a_frozen_home():
+    assert {"v1-mini", "v1-mini-seal", "v1-cifar10"} <= {path.name for path in HOMES}
