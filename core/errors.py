@@ -27,6 +27,10 @@ class RequestError(SealmarkError):
     """An argument is out of range."""
 
 
+class CalibrationError(SealmarkError):
+    """An embedder can't tell related images from unrelated ones on this model."""
+
+
 class ItemError(SealmarkError):
     """One image failed. The rest of its batch can go on."""
 

@@ -1,9 +1,8 @@
 """The Python API: a home's keys, ready to seal and verify."""
 
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Protocol
@@ -15,7 +14,7 @@ from sealmark.core.sealing import Request, Sealed, generate_plain, seal
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Decision, Failure
+from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying import DEFAULT_FPR, examine
 
 MAX_SEED = 2**64 - 1
@@ -88,25 +87,48 @@ class Home:
 
         return (result for batch in batched(requests) for result in isolating(work, batch))
 
-    def verify(self, image: Source, *, fpr: float = DEFAULT_FPR) -> Decision:
-        """Decide about a path, bytes or a PIL image. Raises if it can't be read or computed."""
-        (result,) = self.verify_many([image], fpr=fpr)
+    def verify(
+        self,
+        image: Source,
+        *,
+        fpr: float = DEFAULT_FPR,
+        effort: str = Effort.NORMAL,
+        explain: bool = False,
+    ) -> Decision:
+        """Decide about a path, bytes or a PIL image. Raises if it can't be read or computed.
+
+        With `explain`, the decision's evidence also keeps a preview and a caption.
+        """
+        (result,) = self.verify_many([image], fpr=fpr, effort=effort, explain=explain)
         if isinstance(result, Failure):
             raise result.error
         return result
 
     def verify_many(
-        self, images: Iterable[Source], *, fpr: float = DEFAULT_FPR
+        self,
+        images: Iterable[Source],
+        *,
+        fpr: float = DEFAULT_FPR,
+        effort: str = Effort.NORMAL,
+        explain: bool = False,
     ) -> Iterator[Decision | Failure]:
         """Decide about each image, in order and in batches; a bad one gives a `Failure`."""
         if isinstance(images, str | bytes | Path):
             raise RequestError("verify_many takes a list of images; use verify for one")
         if not MIN_FPR <= fpr < 1:
             raise RequestError(f"false-positive rate {fpr} is out of range; use one like 1e-6")
-        work = partial(self._verify_batch, fpr=fpr)
-        return (result for batch in batched(images) for result in work(batch))
+        if effort not in list(Effort):
+            raise RequestError(f"no effort is named {effort!r}; choose from {', '.join(Effort)}")
 
-    def _verify_batch(self, sources: Sequence[Source], fpr: float) -> list[Decision | Failure]:
+        def decide(batch: Sequence[Picture]) -> list[Decision]:
+            outcomes = examine(self.keys.all(), batch, fpr, Effort(effort), explain)
+            return [outcome.decision for outcome in outcomes]
+
+        return (result for batch in batched(images) for result in self._verify(batch, decide))
+
+    def _verify(
+        self, sources: Sequence[Source], decide: Callable[[Sequence[Picture]], list[Decision]]
+    ) -> list[Decision | Failure]:
         results: dict[int, Decision | ItemError] = {}
         pictures: dict[int, Picture] = {}
         for index, source in enumerate(sources):
@@ -114,10 +136,6 @@ class Home:
                 pictures[index] = read_image(source)
             except ImageError as error:
                 results[index] = error
-
-        def decide(batch: Sequence[Picture]) -> list[Decision]:
-            return [outcome.decision for outcome in examine(self.keys.all(), batch, fpr)]
-
         results |= zip(pictures, isolating(decide, list(pictures.values())), strict=True)
         decided = {i: result for i, result in results.items() if isinstance(result, Decision)}
         results |= zip(decided, self._announce(list(decided.values())), strict=True)

@@ -64,12 +64,29 @@ def read_image(source: Source) -> Picture:
     return Picture(image, size, digest.hexdigest(), path)
 
 
+def encode_png(image: Image.Image) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def has_image_header(path: Path) -> bool:
+    with suppress(ImageError), _decoding():
+        # One past the pixel limit is an image too, and gets its refusal when it is read.
+        with suppress(Image.DecompressionBombError):
+            Image.open(path, formats=FORMATS).close()
+        return True
+    return False
+
+
 def _read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             if length := os.fstat(file.fileno()).st_size:
                 _require_length(length)
             return file.read(MAX_BYTES + 1)  # a pipe states no length
+    except IsADirectoryError:
+        raise ImageError("this is a folder, with no image to read; name an image file") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise ImageError(f"the file can't be read ({reason}); check the path") from None

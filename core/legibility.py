@@ -4,21 +4,34 @@ Such an image may well mean something else to the embedder, so a mismatch is no 
 """
 
 import numpy as np
-from PIL.Image import Image
+from PIL import Image, ImageEnhance, ImageOps
 
-_MIN_CHROMA = 1.0
-"""RMS levels of colour that brightness doesn't explain. Grey and sepia copies have under 1."""
 _MAX_CLIPPED = 0.08
 
 
-def what_is_lost(image: Image) -> str | None:
-    """A phrase that follows "the image", or None if it is fit to be judged."""
-    luma, *chroma = np.asarray(image.convert("YCbCr"), np.float64).reshape(-1, 3).T
-    curve = np.vander(luma / 255, 5)
-    colour = np.stack(chroma, axis=1)
-    unexplained = colour - curve @ np.linalg.lstsq(curve, colour)[0]
-    if np.sqrt(np.mean(unexplained**2)) < _MIN_CHROMA:
-        return "has no colour of its own"
-    if (np.asarray(image).max(axis=2) >= 250).mean() > _MAX_CLIPPED:
-        return "is overexposed"
-    return None
+def clipped(image: Image.Image) -> np.typing.NDArray[np.bool_]:
+    """The pixels with a channel at white, or as near it as compression leaves one."""
+    return np.asarray(np.asarray(image).max(axis=2) >= 250)
+
+
+def is_overexposed(image: Image.Image) -> bool:
+    return bool(clipped(image).mean() > _MAX_CLIPPED)
+
+
+def is_monochrome(image: Image.Image) -> bool:
+    """Whether brightness alone explains the colours, as in grey and sepia copies."""
+    small = image.resize((16, 16), Image.Resampling.BOX).convert("YCbCr")  # drops chroma noise
+    pixels = np.asarray(small, np.float64).reshape(-1, 3)
+    curve, chroma = np.vander(pixels[:, 0] / 255, 4), pixels[:, 1:] - 128
+    unexplained = chroma - curve @ np.linalg.lstsq(curve, chroma)[0]
+    # In levels. Compression leaves more of an error the stronger the tint is.
+    allowance = min(2.4, 0.6 + 0.1 * np.sqrt(np.mean(chroma**2)))
+    return bool(np.sqrt(np.mean(unexplained**2)) < allowance)
+
+
+def restorations(image: Image.Image) -> list[Image.Image]:
+    """What a darkened or faded image may have looked like before."""
+    stretched = ImageOps.autocontrast(image, cutoff=0.5, preserve_tone=True)
+    peak = float(np.percentile(np.asarray(image).max(axis=2), 99))
+    brightened = ImageEnhance.Brightness(image).enhance(235 / max(peak, 1))
+    return [stretched, brightened, *(ImageEnhance.Color(image).enhance(f) for f in (2, 4))]

@@ -46,8 +46,10 @@ class Calibration(BaseModel):
 
     fitted: bool = False
     """False for thresholds that were chosen, not measured."""
-    accept: Degrees
-    reject: Degrees
+    accept: Degrees | None = None
+    reject: Degrees | None = None
+    region: Annotated[float, Field(gt=0)] | None = None
+    """The `Judgement.region_score` at which an image is tampered."""
     basis: str | None = None
     """`Profile.basis` of the pair that this belongs to."""
     centre: str | None = None
@@ -55,7 +57,9 @@ class Calibration(BaseModel):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.accept >= self.reject:
+        if (self.accept is None) != (self.reject is None):
+            raise ValueError("accept and reject go together")
+        if self.accept and self.reject and self.accept >= self.reject:
             raise ValueError(f"accept ({self.accept:g}) must be under reject ({self.reject:g})")
         if (centre := self.centre_vector()) is not None and not np.isfinite(centre).all():
             raise ValueError("centre is not finite")

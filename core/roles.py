@@ -136,6 +136,12 @@ class Judgement:
     angle: float | None = None
     narrow: bool = False
     """It passed, but too narrowly to release a new image on."""
+    region_score: float | None = None
+    """What `Calibration.region` is a threshold for. Larger is more suspect."""
+    foreign: Mask | None = None
+    """By cell, the region that lacks the mark, when that test fails."""
+    absence: Floats | None = None
+    """By cell, from 0 to 1: how far the mark is missing where it should be."""
 
 
 @runtime_checkable
@@ -151,6 +157,24 @@ class Detector(Protocol):
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
         """Called only for a sighting that was found."""
+
+
+@runtime_checkable
+class Steerable(Protocol):
+    """A detector with a score cheap enough to search rotations and crops by."""
+
+    def whiten(self, encoded: Floats, valid: Mask) -> Floats:
+        """Filter encodings (count, *shape) without the key. Zero outside `valid` (count, h, w)."""
+
+    def screen(self, key: Key, whitened: Floats, sighting: Sighting | None) -> Floats:
+        """A z score (count,) for each: for that sighting's mark, or else for any of the key's."""
+
+
+@runtime_checkable
+class Describer(Protocol):
+    """An embedder that can say what it saw, for reports."""
+
+    def describe(self, images: Sequence[Image]) -> list[str]: ...
 
 
 class Model(Protocol):

@@ -1,7 +1,6 @@
 """Sealing: draft, hash, sample, generate, and check the result before anyone gets it."""
 
 import hashlib
-import io
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -10,7 +9,7 @@ from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, Integers, checked
 from sealmark.core.errors import PluginError, SelfCheckError
-from sealmark.core.images import read_image
+from sealmark.core.images import encode_png, read_image
 from sealmark.core.keys import encode_labels, seed_noise
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
@@ -51,7 +50,7 @@ def generate_plain(stack: Stack, requests: Sequence[Request]) -> list[Sealed]:
     """Unmarked images, for requests of one size."""
     images = stack.generate([r.prompt for r in requests], [r.noise(stack) for r in requests])
     return [
-        Sealed(image, _png(image), request.prompt or None, request.seed)
+        Sealed(image, encode_png(image), request.prompt or None, request.seed)
         for image, request in zip(images, requests, strict=True)
     ]
 
@@ -62,21 +61,33 @@ def seal(signet: Signet, requests: Sequence[Request]) -> list[Sealed | SelfCheck
     pending = list(range(len(requests)))
     for attempt in range(1, MAX_ATTEMPTS + 1):
         made = seal_once(signet, [requests[i] for i in pending], attempt)
-        outcomes = examine([signet], [read_image(sealed.png) for sealed in made], SELF_CHECK_FPR)
-        for index, sealed, outcome in zip(pending, made, outcomes, strict=True):
-            decision = outcome.decision
-            if decision.ok and not outcome.narrow and decision.seal_id == sealed.seal_id:
-                results[index] = sealed
-            else:
-                last = f"was too narrowly {decision.verdict}"
-                results[index] = SelfCheckError(
-                    f"the image failed its self-check {attempt} times (the last attempt "
-                    f"{last if decision.ok else f'read as {decision.verdict}'}); "
+        for index, sealed, fault in zip(pending, made, self_check(signet, made), strict=True):
+            results[index] = (
+                sealed
+                if fault is None
+                else SelfCheckError(
+                    f"the image failed its self-check {attempt} times (the last attempt {fault}); "
                     "try another seed or prompt"
                 )
+            )
         if not (pending := [i for i in pending if isinstance(results[i], SelfCheckError)]):
             break
     return [results[index] for index in range(len(requests))]
+
+
+def self_check(signet: Signet, made: Sequence[Sealed]) -> list[str | None]:
+    """For each image, how its encoded bytes fall short; None if it is fit to release."""
+    outcomes = examine([signet], [read_image(sealed.png) for sealed in made], SELF_CHECK_FPR)
+    faults: list[str | None] = []
+    for sealed, outcome in zip(made, outcomes, strict=True):
+        decision, judgement = outcome.decision, outcome.judgement
+        if not decision.ok or judgement is None:
+            faults.append(f"read as {decision.verdict}")
+        elif judgement.narrow or decision.seal_id != sealed.seal_id or decision.geometry:
+            faults.append(f"was too narrowly {decision.verdict}")
+        else:
+            faults.append(None)
+    return faults
 
 
 def seal_once(signet: Signet, requests: Sequence[Request], attempt: int = 1) -> list[Sealed]:
@@ -96,7 +107,15 @@ def seal_once(signet: Signet, requests: Sequence[Request], attempt: int = 1) -> 
     ]
     images = stack.generate(prompts, [checked(s.noise, plain[0].shape, "sampler") for s in samples])
     return [
-        Sealed(image, _png(image), r.prompt or None, r.seed, attempt, signet.key_id, sample.seal_id)
+        Sealed(
+            image,
+            encode_png(image),
+            r.prompt or None,
+            r.seed,
+            attempt,
+            signet.key_id,
+            sample.seal_id,
+        )
         for image, r, sample in zip(images, requests, samples, strict=True)
     ]
 
@@ -111,9 +130,3 @@ def _meaning(signet: Signet, vector: Floats | None, context: bytes, patches: int
     if vector is None:
         raise PluginError("the sampler used meaning but gave no draft noise; repair that plugin")
     return signet.symbols(vector, context, patches)
-
-
-def _png(image: Image) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, "PNG")
-    return buffer.getvalue()

@@ -24,6 +24,7 @@ from sealmark.core.roles import (
     Model,
     Sampler,
 )
+from sealmark.core.sizes import Size
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,10 @@ class Stack:
                 "repair that plugin"
             )
         return images
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        shape = self.generator.noise_shape(Size(*images[0].size))
+        return checked(self.inverter.encode(images), (len(images), *shape), "inverter")
 
     def embed(self, images: Sequence[Image]) -> Floats:
         """The embedder's rows, before centring."""

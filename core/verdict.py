@@ -1,10 +1,13 @@
 """What verifying finds, and the verdict that follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from PIL.Image import Image
+
 from sealmark.core.errors import ItemError
+from sealmark.core.evidence import Evidence
 
 
 class Finding(StrEnum):
@@ -12,6 +15,14 @@ class Finding(StrEnum):
     FAIL = "fail"
     UNDECIDED = "undecided"
     UNSUPPORTED = "unsupported"
+
+
+class Effort(StrEnum):
+    """How far to search. Each includes those before it."""
+
+    QUICK = "quick"
+    NORMAL = "normal"
+    THOROUGH = "thorough"
 
 
 class Verdict(StrEnum):
@@ -71,14 +82,23 @@ class Decision:
     log10_p: float
     """Bounds the chance of this much evidence without the mark, over the whole search."""
     fpr: float
+    effort: Effort
+    keys_searched: tuple[str, ...]
+    evidence: Evidence = field(repr=False, compare=False)
     ok: bool = False
     """Whether the verdict is the best that its scheme can give."""
     angle: float | None = None
     """Degrees between the sealed and the present meaning."""
     key_id: str | None = None
     seal_id: str | None = None
+    geometry: str | None = None
+    """What had to be undone, such as "rotated 75 degrees anticlockwise"."""
     notes: tuple[str, ...] = ()
     receipt: str | None = None
+
+    def mask(self) -> Image | None:
+        """For a tampered image: a mask of its upright size, white where it is foreign."""
+        return self.evidence.mask() if self.verdict == Verdict.TAMPERED else None
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -90,6 +110,7 @@ class Decision:
             "angle": None if self.angle is None else round(self.angle, 1),
             "key_id": self.key_id,
             "seal_id": self.seal_id,
+            "geometry": self.geometry,
             "notes": list(self.notes),
         }
 

@@ -1,132 +1,117 @@
-"""Verifying: look for each key's mark, cheapest estimate first, and stop once it is decided."""
+"""Verifying: search for the mark, then turn what was found into a decision."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 from PIL import Image
 
-from sealmark.core.arrays import Floats, Integers, checked
-from sealmark.core.errors import ComputeError
+from sealmark.core import legibility
+from sealmark.core.evidence import Evidence
 from sealmark.core.images import Picture
-from sealmark.core.legibility import what_is_lost
-from sealmark.core.roles import Judgement, Sighting, View
+from sealmark.core.roles import Describer, Judgement, Steerable
+from sealmark.core.search import Case, Hit, search
 from sealmark.core.signet import Signet
-from sealmark.core.sizes import nearest_in_aspect
-from sealmark.core.verdict import Decision, Finding, Findings, Verdict
+from sealmark.core.verdict import Decision, Effort, Finding, Findings, Verdict
 
 DEFAULT_FPR = 1e-6
+_PREVIEW_SIDE = 512
 
 
 @dataclass(frozen=True)
 class Outcome:
     decision: Decision
-    narrow: bool = False
+    judgement: Judgement | None = None
+    """The detector's own words, for the self-check and for calibration."""
 
 
-@dataclass
-class _Case:
-    picture: Picture
-    log10_p: float = 0.0
-    best: tuple[Signet, View, Sighting, Judgement] | None = None
-    settled: bool = False
-
-
-@dataclass
-class _Trial:
-    case: _Case
-    image: Image.Image
-    tries: int
-    vectors: list[Floats] = field(default_factory=list)
-
-
-def examine(signets: Sequence[Signet], pictures: Sequence[Picture], fpr: float) -> list[Outcome]:
-    cases = [_Case(picture) for picture in pictures]
-    for signet in signets:
-        stack = signet.stack
-        for size in stack.generator.sizes:
-            trials = []
-            for case in cases:
-                near = nearest_in_aspect(stack.generator.sizes, *case.picture.size)
-                if size in near and not case.settled:
-                    image = case.picture.image.resize(size, Image.Resampling.LANCZOS)
-                    trials.append(_Trial(case, image, len(signets) * len(near)))
-            if trials:
-                _search(signet, trials, fpr)
-    return [_conclude(case, fpr) for case in cases]
-
-
-def _search(signet: Signet, trials: list[_Trial], fpr: float) -> None:
-    inverter, detector = signet.stack.inverter, signet.stack.detector
-    encoded = inverter.encode([trial.image for trial in trials])
-    for stage in range(inverter.stages):
-        rows = [row for row, trial in enumerate(trials) if not trial.case.settled]
-        if not rows:
-            return
-        estimates = checked(
-            inverter.estimate(encoded[rows], stage), encoded[rows].shape, "inverter"
+def examine(
+    signets: Sequence[Signet],
+    pictures: Sequence[Picture],
+    fpr: float = DEFAULT_FPR,
+    effort: Effort = Effort.QUICK,
+    explain: bool = False,
+) -> list[Outcome]:
+    """Decide about each picture, without announcing the decisions."""
+    cases = search(signets, [picture.image for picture in pictures], fpr, effort)
+    steered = all(isinstance(signet.stack.detector, Steerable) for signet in signets)
+    outcomes = []
+    for picture, case in zip(pictures, cases, strict=True):
+        decision = Decision(
+            path=picture.path,
+            sha256=picture.sha256,
+            verdict=Verdict.UNMARKED,
+            findings=Findings(Finding.FAIL),
+            log10_p=case.log10_p,
+            fpr=fpr,
+            effort=effort,
+            keys_searched=tuple(signet.key_id for signet in signets),
+            evidence=_evidence(picture, case, steered, explain),
         )
-        if detector.needs_meaning == "to-find":
-            _embed(signet, [trials[row] for row in rows])
-        found = []
-        for row, estimate in zip(rows, estimates, strict=True):
-            trial, tries = trials[row], trials[row].tries * inverter.stages
-            view = View(estimate, trial.image, np.ones(estimate.shape[1:], bool))
-            meaning = partial(_meaning, signet, trial)
-            sighting = detector.find(signet.sampler_key, view, meaning, fpr / tries)
-            if math.isnan(sighting.score + sighting.log10_p):
-                raise ComputeError("the detector gave NaN; check that plugin")
-            trial.case.log10_p = min(trial.case.log10_p, sighting.log10_p + math.log10(tries))
-            if sighting.found and not (
-                trial.case.best and trial.case.best[2].score > sighting.score
-            ):
-                found.append((trial, view, sighting))
-        if detector.needs_meaning == "to-judge":
-            _embed(signet, [trial for trial, _, _ in found])
-        for trial, view, sighting in found:
-            meaning = partial(_meaning, signet, trial)
-            judgement = detector.judge(signet.sampler_key, view, meaning, sighting)
-            trial.case.best = signet, view, sighting, judgement
-            trial.case.settled = Finding.UNDECIDED not in (judgement.content, judgement.region)
+        hit = case.hit
+        outcomes.append(
+            Outcome(_decide(decision, hit), hit.judgement) if hit else Outcome(decision)
+        )
+    return outcomes
 
 
-def _embed(signet: Signet, trials: Sequence[_Trial]) -> None:
-    if trials := [trial for trial in trials if not trial.vectors]:
-        for trial, vector in zip(
-            trials, signet.stack.embed([t.image for t in trials]), strict=True
-        ):
-            trial.vectors.append(vector)
-
-
-def _meaning(signet: Signet, trial: _Trial, context: bytes, patches: int) -> Integers:
-    _embed(signet, [trial])
-    return signet.symbols(trial.vectors[0], context, patches)
-
-
-def _conclude(case: _Case, fpr: float) -> Outcome:
-    picture = case.picture
-    decision = Decision(
-        picture.path, picture.sha256, Verdict.UNMARKED, Findings(Finding.FAIL), case.log10_p, fpr
-    )
-    if case.best is None:
-        return Outcome(decision)
-    signet, view, sighting, judgement = case.best
-    findings = Findings(Finding.PASS, judgement.content, judgement.region)
+def _decide(decision: Decision, hit: Hit) -> Decision:
+    findings = Findings(Finding.PASS, hit.judgement.content, hit.judgement.region)
     notes = []
-    if findings.content == Finding.FAIL and (loss := what_is_lost(view.image)):
+    if findings.region == Finding.FAIL and legibility.is_monochrome(hit.view.image):
+        # Where the mark lay in the colour, it went with it. Nor may such an image pass.
+        findings = Findings(Finding.PASS)
+        notes.append("It has no colour of its own, so a gap in the mark proves nothing.")
+    if findings.verdict() == Verdict.FORGED and (excuse := _excuse(hit)):
         findings = replace(findings, content=Finding.UNDECIDED)
-        notes.append(f"The image {loss}, so its content can't be compared.")
-    verdict = findings.verdict(signet.revoked)
-    decision = replace(
+        notes.append(f"{excuse}, so a change of meaning proves nothing.")
+    verdict = findings.verdict(hit.signet.revoked)
+    return replace(
         decision,
         verdict=verdict,
         findings=findings,
-        ok=verdict == signet.stack.detector.best_verdict,
-        angle=judgement.angle,
-        key_id=signet.key_id,
-        seal_id=sighting.seal_id,
+        ok=verdict == hit.signet.stack.detector.best_verdict,
+        angle=hit.judgement.angle,
+        key_id=hit.signet.key_id,
+        seal_id=hit.sighting.seal_id,
+        geometry=", ".join(hit.trial.pose.describe()) or None,
         notes=tuple(notes),
     )
-    return Outcome(decision, judgement.narrow)
+
+
+def _excuse(hit: Hit) -> str | None:
+    """An innocent reason for the meaning to have moved. A false accusation is worse than a miss."""
+    image, signet = hit.view.image, hit.signet
+    if not hit.trial.pose.whole:
+        return "Part of it is missing"
+    if legibility.is_monochrome(image):
+        return "It has no colour of its own"
+    if legibility.is_overexposed(image):
+        return "Much of it is white or overexposed"
+    for vector in signet.stack.embed(legibility.restorations(image)):
+        meaning = partial(signet.symbols, vector)
+        judgement = signet.stack.detector.judge(signet.sampler_key, hit.view, meaning, hit.sighting)
+        if judgement.content == Finding.PASS:
+            return "It matches once its brightness or colour is restored"
+    return None
+
+
+def _evidence(picture: Picture, case: Case, steered: bool, explain: bool) -> Evidence:
+    evidence = Evidence(picture.size, case.tries, steered)
+    if explain:
+        scale = _PREVIEW_SIDE / max(picture.image.size)
+        width, height = (max(1, round(side * scale)) for side in picture.image.size)
+        preview = picture.image.resize((width, height), Image.Resampling.LANCZOS)
+        evidence = replace(evidence, preview=preview)
+    if (hit := case.hit) is None:
+        return evidence
+    embedder = hit.signet.stack.embedder
+    if explain and hit.trial.vectors and isinstance(embedder, Describer):
+        evidence = replace(evidence, caption=embedder.describe([hit.view.image])[0])
+    return replace(
+        evidence,
+        pose=hit.trial.pose,
+        foreign=hit.judgement.foreign,
+        absence=hit.judgement.absence,
+        calibration=hit.signet.stack.profile.calibration,
+    )

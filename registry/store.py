@@ -14,7 +14,7 @@ from sealmark.core.errors import KeyringError, ProfileError
 from sealmark.core.files import replace_private, writing
 from sealmark.core.home import Home
 from sealmark.core.pins import identity
-from sealmark.core.profile import Profile
+from sealmark.core.profile import Calibration, Profile
 from sealmark.core.signet import Signet
 from sealmark.core.stack import Stack, Workshop
 from sealmark.registry.keyring import Entry, Keyring
@@ -44,6 +44,27 @@ class Store:
             entry = self._new_entry(stack)
             Keyring(keys=[entry]).write(self.keyring_path)
         return entry.id
+
+    def rotate(self, stack: Stack) -> str:
+        """Seal with a new key from now on, and give its id. The old keys go on verifying."""
+        with self._locked():
+            retired = {"state": "retired"}
+            old = [
+                e.model_copy(update=retired) if e.state == "active" else e
+                for e in self.keyring().keys
+            ]
+            entry = self._new_entry(stack)
+            Keyring(keys=[*old, entry]).write(self.keyring_path)
+        return entry.id
+
+    def set_thresholds(self, key_id: str, calibration: Calibration) -> None:
+        """Replace a key's calibration with one that has the same centre."""
+        with self._locked():
+            path = self.profile_path(key_id)
+            old = Profile.read(path)
+            if (new := old.calibrated(calibration)).shaping() != old.shaping():
+                raise ProfileError("the centre is frozen with the key; a new one needs a new key")
+            replace_private(path, new.toml().encode())
 
     def open(self, device: str | None = None) -> Home:
         workshop = Workshop(self.catalog, device)

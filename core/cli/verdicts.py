@@ -1,5 +1,7 @@
 """A decision, as a person reads it in a terminal."""
 
+from collections.abc import Mapping
+
 from sealmark.core.cli.terminal import Terminal
 from sealmark.core.verdict import Decision, Failure, Verdict
 
@@ -7,17 +9,25 @@ _STYLES = {Verdict.AUTHENTIC: "bold green", Verdict.MARKED: "bold yellow", Verdi
 _WIDTH = 11
 
 
-def show_result(out: Terminal, result: Decision | Failure, name: str | None = None) -> None:
+def show_result(
+    out: Terminal,
+    result: Decision | Failure,
+    name: str | None = None,
+    saved: Mapping[str, str] | None = None,
+) -> None:
     name = name or result.path or "image"
     if isinstance(result, Failure):
         out.note((f"{'error':<{_WIDTH}}", "bold red"), f"{name}: {result.error}")
         return
     out.say((f"{result.verdict:<{_WIDTH}}", _STYLES.get(result.verdict, "bold red")), name)
     indent = " " * _WIDTH
-    for sentence in (result.verdict.sentence, *result.notes):
+    undone = [f"It was {result.geometry}."] if result.geometry else []
+    for sentence in (result.verdict.sentence, *undone, *result.notes):
         out.say(indent, sentence)
     if result.key_id:
         facts = [f"p < 1e{int(result.log10_p)}", f"key {result.key_id[:8]}"]
         if result.angle is not None:
             facts.insert(1, f"meaning moved {result.angle:.0f} degrees")
         out.say(indent, (", ".join(facts), "dim"))
+    for kind, path in (saved or {}).items():
+        out.say(indent, (f"{kind}: {path}", "dim"))

@@ -1,6 +1,8 @@
 """`sealmark verify`."""
 
 from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path
 
 import click
 
@@ -8,9 +10,16 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.shell import EXIT_CHECK_FAILED, EXIT_ERROR
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.cli.verdicts import show_result
-from sealmark.core.verdict import Failure
+from sealmark.core.files import prepare_folder, write_new
+from sealmark.core.folders import expand
+from sealmark.core.images import encode_png
+from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying import DEFAULT_FPR
+from sealmark.plugins.report.page import Report
 from sealmark.registry.store import Store
+
+_PATH = click.Path(path_type=Path)
+_MAX_STEM_BYTES = 200
 
 
 @click.command()
@@ -23,10 +32,28 @@ from sealmark.registry.store import Store
     metavar="P",
     help="The most chance of finding a mark in an image that has none.",
 )
+@click.option(
+    "--effort",
+    type=click.Choice([str(effort) for effort in Effort]),
+    default=str(Effort.NORMAL),
+    show_default=True,
+    help="quick: resized copies. normal: also mirrored, quarter-turned, bordered, or slightly "
+    "rotated or cropped. thorough: also any rotation, or a crop down to half the area.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an image.")
+@click.option("--masks", type=_PATH, metavar="DIR", help="Write NAME.png for each tampered image.")
+@click.option("--report", "page", type=_PATH, metavar="FILE", help="Write an HTML report.")
 @click.pass_obj
-def verify(catalog: Catalog, paths: tuple[str, ...], fpr: float, as_json: bool) -> int:
-    """Check images for your mark.
+def verify(
+    catalog: Catalog,
+    paths: tuple[str, ...],
+    fpr: float,
+    effort: str,
+    as_json: bool,
+    masks: Path | None,
+    page: Path | None,
+) -> int:
+    """Check images, or the images under folders, for your mark.
 
     Exits with 0 if every image gets its scheme's best verdict, 1 for any other verdict, and 2
     if any image can't be read.
@@ -34,18 +61,39 @@ def verify(catalog: Catalog, paths: tuple[str, ...], fpr: float, as_json: bool) 
     status = 0
     tally: Counter[str] = Counter()
     with terminal() as out:
-        with out.progress("Verifying", len(paths)) as advance:
-            for result in Store(None, catalog).open().verify_many(paths, fpr=fpr):
+        home, files = Store(None, catalog).open(), list(expand(paths))
+        results = home.verify_many(files, fpr=fpr, effort=effort, explain=page is not None)
+        report = Report(page) if page else None
+        if masks:
+            prepare_folder(masks)
+        with out.progress("Verifying", len(files)) as advance:
+            for result in results:
                 advance()
+                saved: dict[str, str] = {}
                 if isinstance(result, Failure):
                     status = EXIT_ERROR
-                elif not result.ok:
-                    status = max(status, EXIT_CHECK_FAILED)
-                tally["failed" if isinstance(result, Failure) else result.verdict] += 1
-                if as_json:
-                    out.json(result.as_json())
+                    tally["failed"] += 1
                 else:
-                    show_result(out, result)
-        if len(paths) > 1:
+                    status = max(status, 0 if result.ok else EXIT_CHECK_FAILED)
+                    tally[result.verdict] += 1
+                    if masks and (mask := result.mask()):
+                        saved["mask"] = _save(masks, result, ".png", encode_png(mask))
+                if as_json:
+                    out.json(result.as_json() | saved)
+                else:
+                    show_result(out, result, saved=saved)
+                if report:
+                    report.add(result)
+        if len(files) > 1:
             out.note(", ".join(f"{count} {name}" for name, count in tally.most_common()))
+        if report:
+            report.write(datetime.now(UTC))
+            out.note(f"Wrote {report.path}")
     return status
+
+
+def _save(folder: Path, decision: Decision, suffix: str, data: bytes) -> str:
+    stem = Path(decision.path or "image").stem
+    while len(stem.encode(errors="replace")) > _MAX_STEM_BYTES:  # leave room for the suffix
+        stem = stem[:-1]
+    return str(write_new(folder, stem, suffix, data))

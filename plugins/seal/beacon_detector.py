@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import log_ndtr, ndtri_exp
 
-from sealmark.core.arrays import Floats
+from sealmark.core.arrays import Floats, Mask
 from sealmark.core.errors import ProfileError
 from sealmark.core.keys import Key
 from sealmark.core.profile import Calibration
@@ -17,12 +17,14 @@ from sealmark.core.verdict import Finding, Verdict
 from sealmark.plugins.seal import whitening
 from sealmark.plugins.seal.beacon import BeaconSampler, patch_grid
 from sealmark.plugins.seal.content import Agreement
+from sealmark.plugins.seal.region import Regions
 from sealmark.plugins.seal.tapes import Nonce
 
 _FILTERS = (whitening.sharp, whitening.soft)
 _SURE_WORD = 6.0
 """The z at which a word is surely read: the best of 2^16 wrong ones reaches it once in 15,000."""
 _SPARE_DEGREES = 3.0
+_SUSPECT_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -47,27 +49,27 @@ class BeaconDetector:
     ) -> None:
         if not isinstance(sampler, BeaconSampler):
             raise ProfileError("detector 'beacon' reads only sampler 'beacon'; use them both")
-        self._sampler, self._hasher, self._calibration = sampler, hasher, calibration
+        self._sampler, self._hasher, self._limits = sampler, hasher, calibration or Calibration()
         self._margin = margin
-        self.best_verdict = Verdict.AUTHENTIC if calibration else Verdict.MARKED
+        self.best_verdict = Verdict.AUTHENTIC if self._limits.accept else Verdict.MARKED
 
     def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
         beacons = self._sampler.beacons(key, view.estimate.shape)
         # Any nonce may be picked, under any filter: a union bound pays for them all.
         log_tries = beacons.words * beacons.word_bits * math.log(2) + math.log(len(_FILTERS))
         cut = -float(ndtri_exp(math.log(fpr) - log_tries))
-        readings = []
-        for whiten in _FILTERS:
-            unit = whitening.unit(self._sampler.above_anchor(whiten(view.estimate, view.valid)))
-            reading = beacons.read(unit, cut)
-            readings.append((reading.total / math.sqrt(beacons.words), reading.nonce, unit))
-            if readings[-1][0] >= 2 * cut:
-                break
-        z, nonce, unit = max(readings, key=lambda reading: reading[0])
+        filtered = np.stack([whiten(view.estimate, view.valid) for whiten in _FILTERS])
+        units = whitening.unit(self._sampler.above_anchor(filtered))
+        reading = beacons.read(units, cut)
+        nonce = reading.nonce
+        if len(nonce) < beacons.words:
+            return Sighting(False, reading.total / len(nonce) * math.sqrt(beacons.words), 0.0)
+        layers = beacons.layers(nonce)
+        scores = np.einsum("fchw,kchw->f", units, layers, dtype=np.float64)
+        z, unit = float(scores.max()) / math.sqrt(beacons.words), units[scores.argmax()]
         log10_p = min(0.0, (float(log_ndtr(-z)) + log_tries) / math.log(10))
         if z < cut:
             return Sighting(False, z, log10_p)
-        layers = beacons.layers(nonce)
         # Presence can pass on the first words alone. A misread last word gives the wrong code,
         # which must not be taken for a forgery.
         sure = float(np.vdot(unit, layers[-1])) >= _SURE_WORD
@@ -75,20 +77,52 @@ class BeaconDetector:
         return Sighting(True, z, log10_p, seal_id, _Clues(nonce, unit, layers, cut))
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
-        clues: _Clues = sighting.clues
-        narrow = sighting.score < self._margin * clues.cut
         if sighting.seal_id is None:
-            return Judgement(Finding.UNDECIDED, narrow=True)
-        shape = view.estimate.shape
-        grid = patch_grid(shape).ravel()
-        code, pilot = (
+            return Judgement(Finding.UNDECIDED, Finding.UNDECIDED, narrow=True)
+        clues: _Clues = sighting.clues
+        code = self._sampler.code(key, view.estimate.shape, clues.nonce, meaning)
+        grid = patch_grid(code.shape).ravel()
+        by_code, by_pilot = (
             np.bincount(grid, (clues.unit * layer).sum(axis=0).ravel()).astype(np.float64)
-            for layer in (self._sampler.code(key, shape, clues.nonce, meaning), clues.layers[-1])
+            for layer in (code, clues.layers[-1])
         )
-        agreement = Agreement(code, pilot, self._hasher)
+        agreement = Agreement(by_code, by_pilot, self._hasher)
+        # As far as it still fits, the code is one more layer to map the mark with.
+        weight = min(1.0, max(0.0, agreement.ratio))
+        known = (clues.layers.sum(axis=0) + weight * code) / math.hypot(
+            len(clues.layers) ** 0.5, weight
+        )
+        regions = Regions.fit(view, clues.unit, known)
+        score = regions.score()
+
+        limits, narrow = self._limits, sighting.score < self._margin * clues.cut
+        content = region = Finding.UNSUPPORTED
+        if limits.accept and limits.reject:
+            content = agreement.finding(limits.accept, limits.reject)
+            spare = agreement.finding(
+                limits.accept - _SPARE_DEGREES, limits.reject - _SPARE_DEGREES
+            )
+            narrow |= spare != Finding.PASS
+        if limits.region:
+            suspect = score >= _SUSPECT_SHARE * limits.region
+            doubt = suspect or regions.reach() < limits.region
+            region = Finding.UNDECIDED if doubt else Finding.PASS
+            if score >= limits.region:
+                region = Finding.FAIL
+            narrow |= suspect
+        foreign = regions.mask() if region == Finding.FAIL else None
         angle = agreement.angle()
-        if (limits := self._calibration) is None:
-            return Judgement(Finding.UNSUPPORTED, angle=angle, narrow=narrow)
-        spare = agreement.finding(limits.accept - _SPARE_DEGREES, limits.reject - _SPARE_DEGREES)
-        content = agreement.finding(limits.accept, limits.reject)
-        return Judgement(content, angle=angle, narrow=narrow or spare != Finding.PASS)
+        return Judgement(content, region, angle, narrow, score, foreign, regions.absence())
+
+    def whiten(self, encoded: Floats, valid: Mask) -> Floats:
+        return whitening.unit(self._sampler.above_anchor(whitening.sharp(encoded, valid)))
+
+    def screen(self, key: Key, whitened: Floats, sighting: Sighting | None) -> Floats:
+        flat = whitened.reshape(len(whitened), -1)
+        if sighting is None:  # the first word alone, which needs one tape
+            first = self._sampler.beacons(key, whitened.shape[1:]).first
+            return np.asarray(first.scores(flat).max(axis=1))
+        layers: Floats = sighting.clues.layers
+        return np.asarray(
+            np.einsum("ij,j->i", flat, layers.sum(axis=0).ravel()) / len(layers) ** 0.5
+        )

@@ -23,8 +23,12 @@ class Agreement:
     pilot: NDArray[np.float64]
     hasher: Hasher
 
+    @property
+    def ratio(self) -> float:
+        return float(self.code.sum() / self.pilot.sum())
+
     def angle(self) -> float:
-        ratio = float(self.code.sum() / self.pilot.sum())
+        ratio = self.ratio
         if ratio >= self._ratio_at(0):
             return 0.0
         if ratio <= self._ratio_at(180):

@@ -7,14 +7,18 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.special import chndtr
 
+from sealmark.core.arrays import Floats
 from sealmark.core.errors import ProfileError
 from sealmark.core.keys import Key
+from sealmark.core.profile import Calibration
 from sealmark.core.roles import Judgement, Meaning, Sampler, Sighting, View
 from sealmark.core.verdict import Finding, Verdict
 from sealmark.plugins.seal.patches import PATCH_VALUES, PatchSampler, patch_layout
+from sealmark.plugins.seal.spatial import clusters
 from sealmark.plugins.seal.tails import log10_poisson_binomial_tail
 
 _PAPER_PATCHES = 1024
+_SPARE_SHARE = 0.85
 
 
 class MatchCount:
@@ -29,20 +33,20 @@ class MatchCount:
     def __init__(
         self,
         sampler: Sampler,
+        calibration: Calibration | None = None,
         tau: PositiveFloat = 2.3,
         matches: Annotated[int, Field(ge=1, le=_PAPER_PATCHES)] = 12,
     ) -> None:
         if not isinstance(sampler, PatchSampler):
             raise ProfileError("detector 'match-count' reads only sampler 'patches'; use them both")
         self._sampler, self._tau, self._matches = sampler, tau, matches
+        self._region = calibration.region if calibration else None
 
     def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
         shape = view.estimate.shape
         layout = patch_layout(shape)
         covered = np.broadcast_to(view.valid, shape).ravel()[layout].all(axis=1)
-        seen = view.estimate.ravel()[layout][covered].astype(np.float64)
-        if seen.any():  # inversion shrinks the noise, and tau is meant for unit variance
-            seen /= np.sqrt(np.mean(seen**2))
+        seen = _patches(view)[covered].astype(np.float64)
         expected = self._sampler.patches(key, shape, meaning)[covered]
         count = int((np.linalg.norm(seen - expected, axis=1) < self._tau).sum())
         # Without the key, a codeword's squared distance from patch u is noncentral chi-squared.
@@ -52,4 +56,20 @@ class MatchCount:
         return Sighting(count >= needed and log10_p <= math.log10(fpr), count, log10_p)
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
-        return Judgement(content=Finding.PASS)  # the count answered both questions
+        content = Finding.PASS  # the count answered both questions
+        found = clusters(view, _patches(view), self._sampler.codebook(key, view.estimate.shape))
+        if found is None:
+            return Judgement(content, Finding.UNDECIDED)
+        region, narrow = Finding.UNSUPPORTED, False
+        if self._region:
+            region = Finding.FAIL if found.score >= self._region else Finding.PASS
+            narrow = found.score >= _SPARE_SHARE * self._region
+        foreign = found.largest if region == Finding.FAIL else None
+        return Judgement(content, region, None, narrow, found.score, foreign, found.heat)
+
+
+def _patches(view: View) -> Floats:
+    """The estimate's patches at unit variance, which tau is meant for: inversion shrinks noise."""
+    covered = view.estimate[:, view.valid].astype(np.float64)
+    spread = np.sqrt(np.mean(covered**2)) if covered.any() else 1.0
+    return np.asarray(view.estimate.ravel()[patch_layout(view.estimate.shape)] / spread, np.float32)

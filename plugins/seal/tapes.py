@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import fft
@@ -44,6 +44,9 @@ class Tape:
         return fft.rfft(self._values, self._length)
 
 
+_recent_tape = lru_cache(maxsize=32)(Tape)  # a nonce's tapes are walked again right after reading
+
+
 @dataclass(frozen=True)
 class Reading:
     nonce: Nonce
@@ -65,27 +68,34 @@ class Beacons:
         beacons = [tape.beacon(word) for tape, word in zip(tapes, nonce, strict=True)]
         return np.stack(beacons).reshape(self.words, *self.shape)
 
-    def read(self, unit: Floats, cut: float) -> Reading:
-        """The nonce that best fits a unit vector, by beam search.
+    def read(self, units: Floats, cut: float) -> Reading:
+        """The nonce that best fits one of some unit vectors (count, *shape), by beam search.
 
-        Runners-up are followed only while on pace to reach `cut`, the z that presence needs.
+        Readings are followed only while on pace to reach `cut`, the z that presence needs, so the
+        nonce of an unmarked image mostly comes back short.
         """
+        flat = units.reshape(len(units), -1)
+        opening = self.first.scores(flat)
+        row = int(opening.max(axis=1).argmax())
         pace = cut / math.sqrt(self.words)
         beam = [Reading((), 0.0)]
         for level in range(1, self.words + 1):
             readings = []
             for reading in beam:
-                tape = self._tape(reading.nonce) if reading.nonce else self.first
-                scores = tape.scores(unit.ravel())
+                scores = self._tape(reading.nonce).scores(flat[row]) if level > 1 else opening[row]
                 near = np.flatnonzero(scores >= scores.max() - _BEAM_DEPTH)
+                if len(near) > _BEAM:
+                    near = near[np.argpartition(-scores[near], _BEAM)[:_BEAM]]
                 readings += [
                     Reading((*reading.nonce, int(word)), reading.total + float(scores[word]))
-                    for word in near[np.argsort(-scores[near])[:_BEAM]]
+                    for word in near
                 ]
             best, *others = sorted(readings, key=lambda reading: -reading.total)[:_BEAM]
-            floor = max(best.total - _BEAM_DEPTH, level * pace - _PACE_SLACK)
-            beam = [best, *(other for other in others if other.total >= floor)]
+            floor = level * pace - _PACE_SLACK
+            if level > 1 and best.total < floor:
+                return best
+            beam = [best, *(r for r in others if r.total >= max(floor, best.total - _BEAM_DEPTH))]
         return beam[0]
 
     def _tape(self, earlier: Nonce) -> Tape:
-        return Tape(self._key.derive(*earlier), math.prod(self.shape), 1 << self.word_bits)
+        return _recent_tape(self._key.derive(*earlier), math.prod(self.shape), 1 << self.word_bits)

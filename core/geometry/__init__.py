@@ -1,0 +1,1 @@
+"""How an image may have been turned, framed or cropped, and how to undo it."""

@@ -1,0 +1,45 @@
+"""Finds plain borders and letterbox bars."""
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL.Image import Image
+
+from sealmark.core.geometry.pose import WHOLE, Box
+
+_TOLERANCE = 12
+"""Mean levels by which a border's line may stray from its colour: JPEG rings beside an edge."""
+_MIN_CONTENT = 0.15
+
+
+def content_boxes(image: Image) -> list[Box]:
+    """Where the picture may lie inside a border; empty if there is no border.
+
+    A plain sky runs on into a border of its colour, so one guess takes opposite sides as equal.
+    """
+    pixels = np.asarray(image, np.float32)
+    height, width, _ = pixels.shape
+    top, bottom = _depth(pixels), _depth(pixels[::-1])
+    if top + bottom > height * (1 - _MIN_CONTENT):
+        return []
+    across = pixels[top : height - bottom].swapaxes(0, 1)
+    left, right = _depth(across), _depth(across[::-1])
+    if left + right > width * (1 - _MIN_CONTENT):
+        return []
+    if left or right:  # side bars dilute the rows, so look again without them
+        inner = pixels[:, left : width - right]
+        top, bottom = min(top, _depth(inner)), min(bottom, _depth(inner[::-1]))
+    x, y = min(left, right), min(top, bottom)
+    trims = [(left, top, right, bottom), (x, y, x, y), (x, 0, x, 0), (0, y, 0, y)]
+    boxes = [Box(a / width, b / height, 1 - c / width, 1 - d / height) for a, b, c, d in trims]
+    return [box for box in dict.fromkeys(boxes) if box != WHOLE]
+
+
+def _depth(lines: NDArray[np.float32]) -> int:
+    """How many lines, from the first, have the first one's single colour."""
+    stray = np.abs(lines - np.median(lines[0], axis=0)).mean(axis=(1, 2))
+    if stray[0] > _TOLERANCE / 2 or not (stray > _TOLERANCE).any():
+        return 0
+    # Resampling and compression smear the edge: it lies where half the step has been made.
+    first = int(np.argmax(stray > _TOLERANCE))
+    reach = stray[first : first + max(2, len(lines) // 100)]
+    return first + int(np.argmax(reach >= reach.max() / 2))

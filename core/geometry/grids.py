@@ -1,0 +1,103 @@
+"""The poses that each effort tries. None depends on a key, so a p-value can pay for them all."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+import numpy as np
+from PIL.Image import Image
+
+from sealmark.core.geometry.borders import content_boxes
+from sealmark.core.geometry.pose import WHOLE, Box, Pose
+from sealmark.core.sizes import Size, nearest_in_aspect
+
+MIN_CROP = 0.5
+"""The least share of the area that the crop search looks for."""
+_SLIGHT_STEPS = 2
+_MAX_STRAIGHTENING = 15
+_ASPECT_SLACK = 0.025
+
+
+@dataclass(frozen=True)
+class Family:
+    """A pose and its moves by whole cells, (down, right), which can all share one encoding."""
+
+    pose: Pose
+    shifts: Sequence[tuple[int, int]] = ((0, 0),)
+    cell: float = 1.0
+
+    def member(self, shift: tuple[int, int]) -> Pose:
+        move = np.multiply(shift[::-1] * 2, self.cell)
+        return replace(self.pose, window=Box(*np.add(self.pose.window, move).tolist()))
+
+
+def upright(sizes: Sequence[Size], image: Image) -> list[Pose]:
+    """Any resizing of a declared size."""
+    return list(_fitted(sizes, image, WHOLE, 0, False))
+
+
+def turned_or_framed(sizes: Sequence[Size], image: Image) -> list[Pose]:
+    """Every mirroring and quarter turn, with and without borders, less the upright poses."""
+    boxes = [WHOLE, *content_boxes(image)]
+    # The further guesses at a border count only where they leave a declared shape.
+    boxes[2:] = [box for box in boxes[2:] if _has_declared_shape(sizes, image, box)]
+    ways = list(product(boxes, (0, 90, 180, 270), (False, True)))[1:]
+    return [pose for way in ways for pose in _fitted(sizes, image, *way)]
+
+
+def rotations(size: Size, cell: float, image: Image, slight: bool) -> Iterator[Family]:
+    """Any angle: in the same frame, in a frame grown to fit, or straightened and cropped."""
+    quarter = math.ceil(math.pi / 2 * max(size) / 2 / (0.7 * cell))  # edges move 0.7 cells a step
+    for step in range(1, 4 * quarter):
+        if slight and min(step, 4 * quarter - step) > _SLIGHT_STEPS:
+            continue
+        degrees = 90 * step / quarter
+        cos, sin = (abs(f(math.radians(degrees))) for f in (math.cos, math.sin))
+        grown = size.width * cos + size.height * sin, size.width * sin + size.height * cos
+        frames = [(size.width, size.height), grown]
+        if min(degrees, 360 - degrees) <= _MAX_STRAIGHTENING:
+            zoom = max(grown[0] / size.width, grown[1] / size.height)
+            frames.append((size.width / zoom, size.height / zoom))
+        for width, height in frames:
+            if abs(math.log(width * image.height / (height * image.width))) <= _ASPECT_SLACK:
+                yield Family(Pose(size, Box.centred(width, height), degrees))
+
+
+def crops(size: Size, cell: float, image: Image, slight: bool) -> Iterator[Family]:
+    """Any upright window of the image's shape: sizes a cell apart, places half a cell apart."""
+    scale = min(size.width / image.width, size.height / image.height)
+    trim = (_SLIGHT_STEPS + 0.5) * cell
+    least = (size.width - trim) * (size.height - trim) if slight else MIN_CROP * math.prod(size)
+    while (width := scale * image.width) * (height := scale * image.height) >= least:
+        for x, y in product((0, cell / 2), repeat=2):
+            left, top = x - size.width / 2, y - size.height / 2
+            room = (size.height - height - y) / cell, (size.width - width - x) / cell
+            if shifts := list(product(*(range(math.floor(r + 0.25) + 1) for r in room))):
+                pose = Pose(size, Box(left, top, left + width, top + height))
+                yield Family(pose, [(down, right) for down, right in shifts], cell)
+        scale -= cell / max(image.size)
+
+
+def neighbours(pose: Pose, step: float) -> list[Pose]:
+    """The pose with one edge moved by `step` canvas pixels, or turned about as far."""
+    moves = np.concatenate([np.eye(4), -np.eye(4)]) * step
+    turn = math.degrees(2 * step / max(pose.canvas))
+    return [
+        *(replace(pose, window=Box(*(pose.window + move).tolist())) for move in moves),
+        *(replace(pose, degrees=pose.degrees + sign * turn) for sign in (1, -1)),
+    ]
+
+
+def _fitted(
+    sizes: Sequence[Size], image: Image, content: Box, degrees: int, mirrored: bool
+) -> Iterator[Pose]:
+    order = -1 if degrees % 180 else 1
+    shape = (content.width * image.width, content.height * image.height)[::order]
+    for size in nearest_in_aspect(sizes, *shape):
+        yield Pose(size, Box.centred(*size[::order]), degrees, mirrored, content)
+
+
+def _has_declared_shape(sizes: Sequence[Size], image: Image, box: Box) -> bool:
+    aspect = abs(math.log(box.width * image.width / (box.height * image.height)))
+    return any(abs(aspect - abs(math.log(w / h))) <= _ASPECT_SLACK for w, h in sizes)

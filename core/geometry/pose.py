@@ -1,0 +1,128 @@
+"""A pose: one guess at how an image lies over the canvas that it was generated on."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from sealmark.core.arrays import Mask
+from sealmark.core.sizes import Size
+
+
+class Box(NamedTuple):
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    @property
+    def width(self) -> float:
+        return self.right - self.left
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @classmethod
+    def centred(cls, width: float, height: float) -> "Box":
+        return cls(-width / 2, -height / 2, width / 2, height / 2)
+
+
+WHOLE = Box(0, 0, 1, 1)
+
+
+@dataclass(frozen=True)
+class Pose:
+    """The canvas was mirrored, then turned anticlockwise, and then `window` was cut from it."""
+
+    canvas: Size
+    window: Box
+    """In canvas pixels from the canvas's centre, along the image's own axes."""
+    degrees: float = 0.0
+    mirrored: bool = False
+    content: Box = WHOLE
+    """The part of the image that shows the window, in fractions: the rest is border."""
+
+    def align(self, image: Image.Image) -> Image.Image:
+        """The image put back on its canvas. What is missing is filled by reflection."""
+        width, height = max(1, round(self.window.width)), max(1, round(self.window.height))
+        left, top, right, bottom = np.multiply(self.content, image.size * 2).tolist()
+        patch = image.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
+        matrix = np.diag([width, height, 1]) @ self._to_window()
+        corners = matrix[:2] @ [
+            [0, self.canvas.width] * 2,
+            [0, 0, *[self.canvas.height] * 2],
+            [1] * 4,
+        ]
+        pad = 3 + math.ceil(max(0, -corners.min(), *(corners.max(axis=1) - (width, height))))
+        padded = np.pad(np.asarray(patch), ((pad, pad), (pad, pad), (0, 0)), "symmetric")
+        matrix[:2, 2] += pad
+        return _warp(Image.fromarray(padded), self.canvas, matrix, Image.Resampling.BICUBIC)
+
+    def covered(self, rows: int, columns: int) -> Mask:
+        """Which cells of a grid over the canvas the image covers."""
+        step = self.canvas.width / columns
+        y, x = (np.indices((rows, columns)) + 0.5) * [[[self.canvas.height / rows]], [[step]]]
+        across, down = np.tensordot(self._to_window()[:2], [x, y, np.ones_like(x)], 1)
+        inset = 0.2 * step
+        inside: Mask = (abs(across - 0.5) <= 0.5 - inset / self.window.width) & (
+            abs(down - 0.5) <= 0.5 - inset / self.window.height
+        )
+        return inside
+
+    def project(self, cells: Image.Image, size: tuple[int, int]) -> Image.Image:
+        """A map over the canvas, as it lies on the image at `size`. Elsewhere it is 0."""
+        box = self.content
+        to_image = np.diag([*size, 1]) @ [
+            [box.width, 0, box.left],
+            [0, box.height, box.top],
+            [0, 0, 1],
+        ]
+        to_cells = np.diag([cells.width / self.canvas.width, cells.height / self.canvas.height, 1])
+        matrix = to_cells @ np.linalg.inv(to_image @ self._to_window())
+        return _warp(cells, size, matrix, Image.Resampling.NEAREST)
+
+    @property
+    def whole(self) -> bool:
+        """Whether nothing is missing but corners."""
+        y, x = np.indices((64, 64)) - 31.5
+        return bool(self.covered(64, 64)[np.hypot(x, y) <= 32].mean() >= 0.97)
+
+    def describe(self) -> list[str]:
+        """What was done to the image, in phrases that follow "it was"."""
+        degrees = -((180 - round(self.degrees)) % 360 - 180)
+        phrases = ["mirrored"] if self.mirrored else []
+        if self.mirrored and degrees == 180:
+            phrases, degrees = ["flipped top to bottom"], 0
+        if degrees:
+            way = "" if degrees == 180 else " anticlockwise" if degrees > 0 else " clockwise"
+            phrases.append(f"rotated {abs(degrees)} degree{'s' * (abs(degrees) > 1)}{way}")
+        kept = float(self.covered(256, 256).mean())
+        area = self.window.width * self.window.height / math.prod(self.canvas)
+        if kept < 0.99 and (degrees % 90 == 0 or area < 0.93):
+            phrases.append(f"cropped to {kept:.0%} of its area")
+        if self.content != WHOLE or (degrees % 90 == 0 and area > kept + 0.02):
+            phrases.append("given a border")
+        return phrases
+
+    def _to_window(self) -> NDArray[np.float64]:
+        """From canvas pixels to fractions of the window, in homogeneous coordinates."""
+        radians, window = math.radians(self.degrees), self.window
+        cos, sin = round(math.cos(radians), 12), round(math.sin(radians), 12)
+        centre = [[1, 0, -self.canvas.width / 2], [0, 1, -self.canvas.height / 2], [0, 0, 1]]
+        mirror = np.diag([-1.0 if self.mirrored else 1.0, 1, 1])
+        turn = np.array([[cos, sin, -window.left], [-sin, cos, -window.top], [0, 0, 1]])
+        matrix: NDArray[np.float64] = (
+            np.diag([1 / window.width, 1 / window.height, 1]) @ turn @ mirror @ centre
+        )
+        return matrix
+
+
+def _warp(
+    image: Image.Image, size: tuple[int, int], matrix: NDArray[np.float64], how: Image.Resampling
+) -> Image.Image:
+    # Rounded, so that a whole-pixel move copies pixels exactly.
+    return image.transform(size, Image.Transform.AFFINE, matrix[:2].round(9).ravel().tolist(), how)

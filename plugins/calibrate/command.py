@@ -1,0 +1,90 @@
+"""`sealmark calibrate`."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli.terminal import Terminal, terminal
+from sealmark.core.presets import find_preset
+from sealmark.core.profile import Profile
+from sealmark.core.stack import Workshop
+from sealmark.core.text import read_prompts
+from sealmark.plugins.calibrate.procedure import calibrate as run_procedure
+from sealmark.registry.store import Store
+
+SHORT_COUNT = 24
+
+
+@click.command()
+@click.option(
+    "--prompts",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Prompts like those you will seal, one a line.  [default: the model's examples]",
+)
+@click.option(
+    "-n",
+    "count",
+    type=click.IntRange(16, 10_000),
+    default=96,
+    show_default=True,
+    metavar="COUNT",
+    help="Images to seal: half to fit on, half to test on.",
+)
+@click.option(
+    "--seed", type=click.IntRange(0), metavar="N", help="Repeat a run.  [default: random]"
+)
+@click.option("--keep-centre", is_flag=True, help="Fit only the thresholds, and keep the key.")
+@click.pass_obj
+def calibrate(
+    catalog: Catalog, prompts: Path | None, count: int, seed: int | None, keep_centre: bool
+) -> None:
+    """Generate, wear and forge images; fit the centre and thresholds; print the error rates.
+
+    A new centre starts a new key. Images sealed with the old one keep verifying.
+    """
+    store = Store(None, catalog)
+    with terminal() as out:
+        home = store.open()
+        signet = home.keys.active()
+        old = signet.stack.profile
+        new = run_calibration(out, home.workshop, old, prompts, count, seed, keep_centre)
+        if new.calibration and new.shaping() == old.shaping():
+            store.set_thresholds(signet.key_id, new.calibration)
+            out.say(f"Saved the thresholds in {store.profile_path(signet.key_id)}.")
+        else:
+            key_id = store.rotate(home.workshop.assemble(new))
+            out.say("The new centre starts key ", (key_id, "bold"), ". Old images keep verifying.")
+            out.say(f"Back up {store.path} again, and copy it to wherever you verify.")
+
+
+def run_calibration(
+    out: Terminal,
+    workshop: Workshop,
+    profile: Profile,
+    file: Path | None,
+    count: int,
+    seed: int | None = None,
+    keep_centre: bool = False,
+) -> Profile:
+    """Calibrate with a progress bar, and print what came of it."""
+    prompts: Sequence[str] = ()
+    if file:
+        prompts = read_prompts(file)
+    elif workshop.assemble(profile).generator.prompted:
+        prompts = find_preset(workshop.catalog, profile.model).prompts
+    seed = secrets.randbits(32) if seed is None else seed
+    with out.progress("Calibrating", 2 * count) as advance:
+        result = run_procedure(workshop, profile, prompts, count, seed, keep_centre, advance)
+    out.say(f"Calibrated on {profile.model} with {count} sealed images, seed {seed}.")
+    if (limits := result.profile.calibration) and limits.accept:
+        out.say(f"Content: passes up to {limits.accept:g} degrees, fails from {limits.reject:g}.")
+    if limits and limits.region:
+        out.say(f"Region: tampered from a score of {limits.region:g}.")
+    out.say(("Errors on images that the fit did not see, with 95% intervals:", "bold"))
+    for name, rate in result.errors.items():
+        out.say(f"  {name:<42}{rate}")
+    return result.profile

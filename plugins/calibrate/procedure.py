@@ -1,0 +1,153 @@
+"""Calibration: fit on half of the prompts, and count errors on the other half."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle, islice
+
+import numpy as np
+from PIL.Image import Image
+
+from sealmark.core.batches import batched
+from sealmark.core.errors import CalibrationError, RequestError
+from sealmark.core.images import read_image
+from sealmark.core.keys import Key
+from sealmark.core.profile import Calibration, Profile
+from sealmark.core.roles import Judgement
+from sealmark.core.sealing import Request, generate_plain, self_check
+from sealmark.core.signet import Signet
+from sealmark.core.stack import Stack, Workshop
+from sealmark.core.verdict import Verdict
+from sealmark.core.verifying import Outcome, examine
+from sealmark.plugins.calibrate import fitting
+from sealmark.plugins.calibrate.rates import Rate
+from sealmark.plugins.calibrate.specimens import Specimens, make_specimens, pasted
+
+MIN_PROMPTS = 4
+_ACCUSED = (Verdict.FORGED, Verdict.TAMPERED)
+
+
+@dataclass(frozen=True)
+class Calibrated:
+    profile: Profile
+    errors: dict[str, Rate]
+    """On images that the fit did not see."""
+
+
+def calibrate(
+    workshop: Workshop,
+    profile: Profile,
+    prompts: Sequence[str],
+    count: int,
+    seed: int,
+    keep_centre: bool = False,
+    advance: Callable[[], None] = lambda: None,
+) -> Calibrated:
+    """Seal `count` images under a throwaway key. `advance` is called twice for each."""
+    random = np.random.default_rng(seed)
+    root = Key(random.bytes(32))
+    profile = workshop.assemble(profile).pinned(strict=True)
+
+    def signet_with(calibration: Calibration) -> Signet:
+        return Signet.of(root, workshop.assemble(profile.calibrated(calibration)))
+
+    stack = workshop.assemble(profile)
+    seen, unseen = _requests(stack, prompts, count, random)
+    centre = profile.calibration.centre if profile.calibration else None
+    measures_angles = stack.detector.needs_meaning == "to-judge"
+    if measures_angles and not keep_centre:
+        centre = _centre(stack, seen)
+
+    # With no thresholds, the detector measures and accuses no one.
+    signet = signet_with(Calibration(centre=centre))
+    specimens = make_specimens(signet, seen, random, advance)
+    clean = _judgements(signet, [sealed.image for sealed in specimens.sealed])
+    forged = _judgements(signet, specimens.forged)
+    honest = [*clean]
+    for copies in specimens.worn:
+        honest += _judgements(signet, copies)
+        advance()
+    accept = reject = None
+    if measures_angles:
+        accept, reject = fitting.fit_angles(_angles(honest), _angles(forged))
+    elif len(clean) < len(seen) / 2 or (
+        stack.detector.needs_meaning != "never" and len(forged) > len(seen) / 4
+    ):
+        raise CalibrationError(
+            "this embedder can't tell related from unrelated images under this scheme "
+            f"({len(clean)} of {len(seen)} sealed images verified, and {len(forged)} forgeries); "
+            "choose another embedder or scheme"
+        )
+    scores = [j.region_score for j in (*honest, *forged) if j.region_score is not None]
+    region = fitting.fit_region(scores)
+
+    fitted = Calibration(fitted=True, accept=accept, reject=reject, region=region, centre=centre)
+    signet = signet_with(fitted)
+    specimens = make_specimens(signet, unseen, random, advance)
+    return Calibrated(signet.stack.profile, _errors(signet, specimens, random, advance))
+
+
+def _requests(
+    stack: Stack, prompts: Sequence[str], count: int, random: np.random.Generator
+) -> tuple[list[Request], list[Request]]:
+    """Two halves that share no prompt and no seed."""
+    distinct = list(dict.fromkeys(prompts))
+    if not stack.generator.prompted:
+        if distinct:
+            raise RequestError(f"model {stack.profile.model} is unconditional; leave out --prompts")
+        distinct = ["", ""]
+    elif len(distinct) < MIN_PROMPTS:
+        raise RequestError(
+            f"calibration needs at least {MIN_PROMPTS} different prompts; give them with --prompts"
+        )
+    random.shuffle(distinct)
+    seen, unseen = (
+        [
+            Request(prompt, int(random.integers(2**48)), stack.generator.sizes[0])
+            for prompt in islice(cycle(distinct[half::2]), (count + 1 - half) // 2)
+        ]
+        for half in (0, 1)
+    )
+    return seen, unseen
+
+
+def _centre(stack: Stack, requests: Sequence[Request]) -> str | None:
+    batches = ([made.image for made in generate_plain(stack, b)] for b in batched(requests))
+    centre = fitting.fit_centre(np.concatenate([stack.embed(images) for images in batches]))
+    return None if centre is None else Calibration.encode_centre(centre)
+
+
+def _outcomes(signet: Signet, images: Sequence[Image]) -> list[Outcome]:
+    return [o for batch in batched(map(read_image, images)) for o in examine([signet], batch)]
+
+
+def _judgements(signet: Signet, images: Sequence[Image]) -> list[Judgement]:
+    """Of those images in which the mark is found."""
+    return [outcome.judgement for outcome in _outcomes(signet, images) if outcome.judgement]
+
+
+def _angles(judgements: Sequence[Judgement]) -> list[float]:
+    return [judgement.angle for judgement in judgements if judgement.angle is not None]
+
+
+def _errors(
+    signet: Signet, specimens: Specimens, random: np.random.Generator, advance: Callable[[], None]
+) -> dict[str, Rate]:
+    def verdicts(images: Sequence[Image]) -> list[Verdict]:
+        return [outcome.decision.verdict for outcome in _outcomes(signet, images)]
+
+    faults = [fault for batch in batched(specimens.sealed) for fault in self_check(signet, batch)]
+    released = [row for row, fault in enumerate(faults) if fault is None]
+    worn: list[Verdict] = []
+    for row, copies in enumerate(specimens.worn):
+        worn += verdicts(copies) if row in released else []
+        advance()
+    forged = verdicts([specimens.forged[row] for row in released])
+    patched = verdicts(pasted([specimens.sealed[row].image for row in released], random))
+    return {
+        "First attempts that fail the self-check": Rate.of(faults),
+        "Worn copies not found": Rate.of(v == Verdict.UNMARKED for v in worn),
+        "Worn copies accused": Rate.of(v in _ACCUSED for v in worn),
+        "Forgeries called authentic": Rate.of(v == Verdict.AUTHENTIC for v in forged),
+        "Forgeries not called forged": Rate.of(v != Verdict.FORGED for v in forged),
+        "Pastes not called tampered": Rate.of(v != Verdict.TAMPERED for v in patched),
+    }

@@ -1,0 +1,105 @@
+"""Builds one self-contained page from a run's results."""
+
+import base64
+import io
+from collections import Counter
+from datetime import datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image, ImageChops, ImageFilter
+
+from sealmark.core.cli.terminal import printable
+from sealmark.core.errors import RequestError
+from sealmark.core.evidence import Evidence
+from sealmark.core.files import prepare_folder, writing
+from sealmark.core.verdict import Decision, Failure
+
+_SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
+_HEAT_COLOUR = (255, 40, 40)
+
+
+class Report:
+    """Collects results, keeping only what the page shows of each."""
+
+    def __init__(self, path: Path) -> None:
+        prepare_folder(path.parent)
+        with writing(path):
+            if path.is_dir() or (path.is_file() and not _is_ours(path)):
+                raise RequestError(f"{path} exists and is not a report; choose another name")
+        self.path = path
+        self._entries: list[dict[str, Any]] = []
+
+    def add(self, result: Decision | Failure) -> None:
+        entry: dict[str, Any] = {"name": printable(result.path or "image")}
+        if isinstance(result, Failure):
+            entry |= {"kind": "error", "error": printable(str(result.error))}
+        else:
+            entry |= {"kind": str(result.verdict)} | _shown(result)
+        self._entries.append(entry)
+
+    def write(self, now: datetime) -> None:
+        environment = Environment(
+            loader=PackageLoader(__package__, "."),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        page = environment.get_template("report.html").stream(
+            entries=self._entries,
+            tally=Counter(entry["kind"] for entry in self._entries).most_common(),
+            made=f"{now:%Y-%m-%d %H:%M %Z}",
+            version=version("sealmark"),
+        )
+        with writing(self.path), self.path.open("wb") as file:
+            file.write(_SIGNATURE)
+            page.dump(file, "utf-8")
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_SIGNATURE)) in (b"", _SIGNATURE)
+
+
+def _shown(decision: Decision) -> dict[str, Any]:
+    evidence, preview = decision.evidence, decision.evidence.preview
+    heat = _heat_map(evidence, preview) if preview else None
+    return {
+        **decision.as_json(),
+        "sentence": decision.verdict.sentence,
+        "fpr": decision.fpr,
+        "effort": str(decision.effort),
+        "keys": len(decision.keys_searched),
+        "poses": evidence.poses,
+        "steered": evidence.steered,
+        "size": evidence.size,
+        "caption": printable(evidence.caption or ""),
+        "limits": evidence.calibration,
+        "preview": preview and _data_uri(preview),
+        "heat": heat and _data_uri(heat),
+    }
+
+
+def _heat_map(evidence: Evidence, preview: Image.Image) -> Image.Image | None:
+    """The image in grey, red where the mark is missing, with the foreign region outlined."""
+    if (heat := evidence.heat(preview.size)) is None:
+        return None
+    grey = preview.convert("L").point(lambda level: 70 + level * 0.65).convert("RGB")
+    alpha = heat.filter(ImageFilter.GaussianBlur(6)).point(lambda level: level * 0.8)
+    grey.paste(_HEAT_COLOUR, mask=alpha)
+    if mask := evidence.mask(preview.size):
+        for colour, width in (("white", 9), ("black", 5)):
+            grown, shrunk = (
+                mask.filter(f(width)) for f in (ImageFilter.MaxFilter, ImageFilter.MinFilter)
+            )
+            grey.paste(colour, mask=ImageChops.subtract(grown, shrunk))
+    return grey
+
+
+def _data_uri(image: Image.Image) -> str:
+    buffer = io.BytesIO()
+    image.save(buffer, "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"

@@ -1,0 +1,32 @@
+"""Where an image could carry the mark. Flat and clipped areas can't, so they are no evidence."""
+
+import numpy as np
+from PIL import Image
+from scipy import ndimage
+
+from sealmark.core.arrays import Floats
+from sealmark.core.legibility import clipped
+from sealmark.core.roles import View
+from sealmark.plugins.seal.whitening import smooth
+
+_FLAT = 0.07
+"""Detail, in squared levels, under which an area is plain: a smooth gradient has less."""
+
+
+def texture(view: View) -> tuple[Floats, Floats]:
+    """By cell: the power of the brightness's detail, and how fit it is to carry a mark, 0 to 1."""
+    rows, columns = view.valid.shape
+
+    def by_cell(values: Floats) -> Floats:
+        return np.asarray(Image.fromarray(values).resize((columns, rows), Image.Resampling.BOX))
+
+    luma = np.asarray(view.image.convert("F"))
+    sigma = max(0.5, view.image.width / columns / 4)
+    power = ndimage.median_filter(
+        by_cell((smooth(luma, sigma) - smooth(luma, 2.5 * sigma)) ** 2), 3
+    )
+    # The edge of a plain area is busy but bears no mark either, so the area is grown over it.
+    least = ndimage.minimum_filter(power, 5)
+    unclipped = 1 - by_cell(clipped(view.image).astype(np.float32))
+    fitness = least**2 / (least**2 + _FLAT**2) * unclipped * view.valid
+    return power, np.asarray(fitness, np.float32)
