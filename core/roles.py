@@ -111,6 +111,8 @@ class View:
     """Aligned, at a declared size."""
     valid: Mask
     """(height, width) of the estimate: the cells that the image really covers."""
+    encoded: Floats | None = None
+    """What the inverter made the estimate from."""
 
 
 @dataclass(frozen=True)

@@ -121,9 +121,10 @@ def search(
 
 
 def _look_again(case: Case, fpr: float, rough: bool) -> None:
-    """A slightly wrong pose still finds the mark, but loses it near the edges, as a paste would.
+    """No image is accused, at any effort, until its pose and colours have been fitted to the mark.
 
-    So no image is accused, at any effort, until its pose has been fitted.
+    A slightly wrong pose loses the mark near the edges, and fading loses it in coloured objects,
+    both just as a paste would.
     """
     if (hit := case.hit) is None:
         return
@@ -132,8 +133,11 @@ def _look_again(case: Case, fpr: float, rough: bool) -> None:
     if rough or doubted:
         rough = rough or trial.pose.content != WHOLE
         pose = steering.refine(hit.signet, case.image, trial.pose, hit.sighting, rough)
-        if pose != trial.pose:
-            again = Trial(case, pose, pose.align(case.image), trial.shares, counts=False)
+        aligned = trial.aligned if pose == trial.pose else pose.align(case.image)
+        if Finding.FAIL in hit.findings:
+            aligned = steering.restore(hit.signet, aligned, pose, hit.sighting)
+        if aligned is not trial.aligned:
+            again = Trial(case, pose, aligned, trial.shares, counts=False)
             _scan([hit.signet], [again], fpr)
 
 
@@ -180,7 +184,9 @@ def _find(
             case, hit = trial.case, trial.case.hit
             if hit and hit.signet is not signet:
                 continue
-            view = View(estimate, trial.aligned, trial.pose.covered(*estimate.shape[1:]))
+            view = View(
+                estimate, trial.aligned, trial.pose.covered(*estimate.shape[1:]), trial.encoded
+            )
             meaning = partial(_meaning, signet, trial)
             sighting = detector.find(signet.sampler_key, view, meaning, fpr / trial.shares)
             if math.isnan(sighting.score + sighting.log10_p):

@@ -10,6 +10,7 @@ from sealmark.core.arrays import Floats, checked
 from sealmark.core.batches import batched
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.pose import Pose
+from sealmark.core.legibility import restorations
 from sealmark.core.roles import Sighting, Steerable
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
@@ -19,6 +20,7 @@ _SHORTLIST = 6
 _SCREEN_BATCH = 64
 _MIN_GAIN = 0.3
 _MAX_MOVES = 24
+_RESTORATION_GAIN = 1.0
 
 
 def shortlist(signets: Sequence[Signet], image: Image, slight: bool) -> tuple[list[Pose], int]:
@@ -61,8 +63,7 @@ def refine(signet: Signet, image: Image, start: Pose, sighting: Sighting, rough:
         return start
 
     def scores(poses: Sequence[Pose]) -> list[float]:
-        encoded = signet.stack.encode([pose.align(image) for pose in poses])
-        return _screen(detector, signet, _whiten(detector, encoded, poses), sighting)
+        return _fit(detector, signet, sighting, [pose.align(image) for pose in poses], poses)
 
     pose, (score,) = start, scores([start])
     for cells in (0.5, 0.2):
@@ -75,6 +76,27 @@ def refine(signet: Signet, image: Image, start: Pose, sighting: Sighting, rough:
         if pose == start and not rough:
             break
     return pose
+
+
+def restore(signet: Signet, aligned: Image, pose: Pose, sighting: Sighting) -> Image:
+    """The image with its colour or brightness restored, if that clearly brings out its mark."""
+    if not isinstance(detector := signet.stack.detector, Steerable):
+        return aligned
+    images = [aligned, *restorations(aligned)]
+    scores = np.array(_fit(detector, signet, sighting, images, [pose] * len(images)))
+    scores[0] += _RESTORATION_GAIN
+    return images[int(scores.argmax())]
+
+
+def _fit(
+    detector: Steerable,
+    signet: Signet,
+    sighting: Sighting,
+    aligned: Sequence[Image],
+    poses: Sequence[Pose],
+) -> list[float]:
+    whitened = _whiten(detector, signet.stack.encode(aligned), poses)
+    return _screen(detector, signet, whitened, sighting)
 
 
 def _cell(stack: Stack, size: Size) -> float:

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 
 def jpeg(image: Image.Image, quality: int) -> Image.Image:
@@ -26,3 +26,30 @@ def add_noise(image: Image.Image, sigma: float, random: np.random.Generator) -> 
     pixels = np.asarray(image, np.float64)
     noisy = pixels + random.normal(0, 255 * sigma, pixels.shape)
     return Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8))
+
+
+def crop_and_rescale(image: Image.Image, area: float, random: np.random.Generator) -> Image.Image:
+    """Keep a share `area` of the image, from anywhere, and scale that back up."""
+    width, height = (round(side * area**0.5) for side in image.size)
+    left, top = (
+        int(random.integers(image.width - width + 1)),
+        int(random.integers(image.height - height + 1)),
+    )
+    return image.crop((left, top, left + width, top + height)).resize(
+        image.size, Image.Resampling.BILINEAR
+    )
+
+
+def plain_sky(image: Image.Image) -> Image.Image:
+    """A smooth gradient over the top third."""
+    pixels = np.array(image)
+    rows = image.height // 3
+    pixels[:rows] = np.linspace((90, 140, 230), (170, 200, 245), rows)[:, None]
+    return Image.fromarray(pixels)
+
+
+def white_background(image: Image.Image) -> Image.Image:
+    """A cut-out: all outside a large ellipse is white."""
+    mask = Image.new("L", image.size)
+    ImageDraw.Draw(mask).ellipse([side * f for f in (0.08, 0.92) for side in image.size], 255)
+    return Image.composite(image, Image.new("RGB", image.size, "white"), mask)

@@ -24,7 +24,7 @@ def fit_centre(vectors: Floats) -> Floats | None:
 
 
 def fit_angles(honest: Sequence[float], forged: Sequence[float]) -> tuple[float, float]:
-    """`accept` lies below forgeries, and no higher than honest images need; `reject` above those."""
+    """`accept` lies safely below the forgeries, and `reject` safely above the honest images."""
     if min(len(honest), len(forged)) < 4:
         raise CalibrationError(
             f"the mark was read in only {len(honest)} honest and {len(forged)} forged images; "

@@ -148,6 +148,6 @@ def _errors(
         "Worn copies not found": Rate.of(v == Verdict.UNMARKED for v in worn),
         "Worn copies accused": Rate.of(v in _ACCUSED for v in worn),
         "Forgeries called authentic": Rate.of(v == Verdict.AUTHENTIC for v in forged),
-        "Forgeries not called forged": Rate.of(v != Verdict.FORGED for v in forged),
+        "Forgeries left undecided": Rate.of(v == Verdict.MARKED for v in forged),
         "Pastes not called tampered": Rate.of(v != Verdict.TAMPERED for v in patched),
     }

@@ -20,7 +20,6 @@ from sealmark.plugins.seal.content import Agreement
 from sealmark.plugins.seal.region import Regions
 from sealmark.plugins.seal.tapes import Nonce
 
-_FILTERS = (whitening.sharp, whitening.soft)
 _SURE_WORD = 6.0
 """The z at which a word is surely read: the best of 2^16 wrong ones reaches it once in 15,000."""
 _SPARE_DEGREES = 3.0
@@ -31,6 +30,9 @@ _SUSPECT_SHARE = 0.7
 class _Clues:
     nonce: Nonce
     unit: Floats
+    """The filtered estimate that shows the mark best."""
+    even: Floats
+    """The one that shows it most evenly over the image."""
     layers: Floats
     cut: float
 
@@ -55,11 +57,10 @@ class BeaconDetector:
 
     def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
         beacons = self._sampler.beacons(key, view.estimate.shape)
+        units = whitening.unit(self._sampler.above_anchor(whitening.candidates(view)))
         # Any nonce may be picked, under any filter: a union bound pays for them all.
-        log_tries = beacons.words * beacons.word_bits * math.log(2) + math.log(len(_FILTERS))
+        log_tries = beacons.words * beacons.word_bits * math.log(2) + math.log(len(units))
         cut = -float(ndtri_exp(math.log(fpr) - log_tries))
-        filtered = np.stack([whiten(view.estimate, view.valid) for whiten in _FILTERS])
-        units = whitening.unit(self._sampler.above_anchor(filtered))
         reading = beacons.read(units, cut)
         nonce = reading.nonce
         if len(nonce) < beacons.words:
@@ -74,7 +75,7 @@ class BeaconDetector:
         # which must not be taken for a forgery.
         sure = float(np.vdot(unit, layers[-1])) >= _SURE_WORD
         seal_id = self._sampler.seal_id(key, nonce) if sure else None
-        return Sighting(True, z, log10_p, seal_id, _Clues(nonce, unit, layers, cut))
+        return Sighting(True, z, log10_p, seal_id, _Clues(nonce, unit, units[0], layers, cut))
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
         if sighting.seal_id is None:
@@ -92,7 +93,7 @@ class BeaconDetector:
         known = (clues.layers.sum(axis=0) + weight * code) / math.hypot(
             len(clues.layers) ** 0.5, weight
         )
-        regions = Regions.fit(view, clues.unit, known)
+        regions = Regions.fit(view, clues.even, known)
         score = regions.score()
 
         limits, narrow = self._limits, sighting.score < self._margin * clues.cut

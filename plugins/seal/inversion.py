@@ -47,24 +47,19 @@ class DdimInverter(_Inverter):
 
 
 class OneCallInverter(_Inverter):
-    """The noise that the model sees in the clean latents, scaled to each timestep in turn.
-
-    Timestep 0 makes no call: the latents themselves are the estimate.
-    """
+    """The noise that the model sees in the clean latents, scaled to each timestep in turn."""
 
     def __init__(
         self,
         generator: Generator,
-        timesteps: Annotated[Sequence[NonNegativeInt], Field(min_length=1)] = (300, 0, 500),
+        timesteps: Annotated[Sequence[NonNegativeInt], Field(min_length=1)] = (300, 100, 20),
     ) -> None:
         super().__init__(generator)
         self._timesteps = timesteps
         self.stages = len(timesteps)
 
     def estimate(self, encoded: Floats, stage: int) -> Floats:
-        if not (timestep := self._timesteps[stage]):
-            return encoded
-        levels = self._model.signal_levels()
+        timestep, levels = self._timesteps[stage], self._model.signal_levels()
         if timestep >= len(levels):
             raise ProfileError(
                 f"the model has no timestep {timestep}; keep inverter.timesteps under {len(levels)}"

@@ -7,7 +7,6 @@ import numpy as np
 from pydantic import Field, PositiveFloat
 from scipy.special import chndtr
 
-from sealmark.core.arrays import Floats
 from sealmark.core.errors import ProfileError
 from sealmark.core.keys import Key
 from sealmark.core.profile import Calibration
@@ -46,7 +45,9 @@ class MatchCount:
         shape = view.estimate.shape
         layout = patch_layout(shape)
         covered = np.broadcast_to(view.valid, shape).ravel()[layout].all(axis=1)
-        seen = _patches(view)[covered].astype(np.float64)
+        seen = view.estimate.ravel()[layout][covered].astype(np.float64)
+        if seen.any():  # inversion shrinks the noise, and tau is meant for unit variance
+            seen /= np.sqrt(np.mean(seen**2))
         expected = self._sampler.patches(key, shape, meaning)[covered]
         count = int((np.linalg.norm(seen - expected, axis=1) < self._tau).sum())
         # Without the key, a codeword's squared distance from patch u is noncentral chi-squared.
@@ -57,7 +58,7 @@ class MatchCount:
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
         content = Finding.PASS  # the count answered both questions
-        found = clusters(view, _patches(view), self._sampler.codebook(key, view.estimate.shape))
+        found = clusters(view, self._sampler.codebook(key, view.estimate.shape))
         if found is None:
             return Judgement(content, Finding.UNDECIDED)
         region, narrow = Finding.UNSUPPORTED, False
@@ -66,10 +67,3 @@ class MatchCount:
             narrow = found.score >= _SPARE_SHARE * self._region
         foreign = found.largest if region == Finding.FAIL else None
         return Judgement(content, region, None, narrow, found.score, foreign, found.heat)
-
-
-def _patches(view: View) -> Floats:
-    """The estimate's patches at unit variance, which tau is meant for: inversion shrinks noise."""
-    covered = view.estimate[:, view.valid].astype(np.float64)
-    spread = np.sqrt(np.mean(covered**2)) if covered.any() else 1.0
-    return np.asarray(view.estimate.ravel()[patch_layout(view.estimate.shape)] / spread, np.float32)

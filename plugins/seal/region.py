@@ -16,7 +16,7 @@ from sealmark.plugins.seal.whitening import smooth
 
 _WEAR = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128], np.float32)[:, None, None]
 """Wear takes the mark from faint texture first. Each of these is a power that keeps half of it."""
-_HONEST_SHARE = 0.55
+_HONEST_SHARE = 0.6
 """An honest area may keep only this share of the fitted strength, and must not be accused."""
 _MASK_SHARE = 0.8
 _EDGE_COST = 2.0

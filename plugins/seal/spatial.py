@@ -11,25 +11,31 @@ from sealmark.plugins.seal.patches import patch_layout
 from sealmark.plugins.seal.texture import texture
 
 _PERCENTILE = 80
+_COUNT_VARIANCE = 0.045
+"""Of the number of components, for each block, when they are scattered."""
 
 
 @dataclass(frozen=True)
 class Clusters:
     score: float
-    """0 when there are as many components as scattering would give; near 1 when there is one."""
+    """By how many standard deviations the components are fewer than scattering would give."""
     largest: Mask
     heat: Floats
 
 
-def clusters(view: View, patches: Floats, codebook: Floats) -> Clusters | None:
+def clusters(view: View, codebook: Floats) -> Clusters | None:
     """Cut the map of least distances at its 80th percentile, and count connected components.
 
-    `patches` is the estimate's (count, 16), at unit variance. None if too little has texture.
+    None if too little of the image has texture.
     """
     _, height, width = shape = view.estimate.shape
     layout = patch_layout(shape)
+    # Each patch is scaled to a codeword's length, or the map would show only where the estimate
+    # is loud, and every object would be a cluster.
+    patches = view.estimate.ravel()[layout]
+    patches = patches / (np.sqrt(np.mean(patches**2, axis=1, keepdims=True)) + 1e-12)
     distances = np.zeros(shape, np.float32)
-    distances.flat[layout] = np.linalg.norm(codebook - patches[:, None], axis=2).min(axis=1)[
+    distances.reshape(-1)[layout] = np.linalg.norm(codebook - patches[:, None], axis=2).min(axis=1)[
         :, None
     ]
 
@@ -55,7 +61,7 @@ def clusters(view: View, patches: Floats, codebook: Floats) -> Clusters | None:
     largest = labels == 1 + np.bincount(labels[far] - 1).argmax()
     filled = ndimage.binary_fill_holes(largest | ndimage.binary_closing(largest))
     return Clusters(
-        max(0.0, 1 - count / float(scattered)),
+        float((scattered - count) / np.sqrt(_COUNT_VARIANCE * usable.sum())),
         by_cell(np.asarray(filled, np.float32)) > 0,
         by_cell((usable * (heat - low) / (2 * (cut - low) + 1e-9)).clip(0, 1).astype(np.float32)),
     )

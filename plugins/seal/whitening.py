@@ -8,9 +8,11 @@ import numpy as np
 from scipy import fft, ndimage
 
 from sealmark.core.arrays import Floats, Mask
+from sealmark.core.roles import View
 
 _SPACE = (-2, -1)
 _TINY = 1e-20
+_ENCODED_WEIGHT = np.float32(0.6)
 
 
 def smooth(values: Floats, sigma: float) -> Floats:
@@ -56,6 +58,16 @@ def soft(estimate: Floats, valid: Mask) -> Floats:
     mixer = axes * np.sqrt(strengths.clip(0)) @ axes.T
     softened: Floats = smooth((mixer @ flat).reshape(values.shape), 0.45) * valid
     return softened
+
+
+def candidates(view: View) -> Floats:
+    """The filtered estimates (2, *shape) that a detector may choose between."""
+    filtered = unit(np.stack([whiten(view.estimate, view.valid) for whiten in (sharp, soft)]))
+    if view.encoded is None:
+        return filtered
+    # The denoiser loses the mark in worn, plain areas where the bare latents still hold it.
+    bare = unit(np.stack([whiten(view.encoded, view.valid) for whiten in (sharp, soft)]))
+    return filtered + _ENCODED_WEIGHT * bare
 
 
 def unit(values: Floats) -> Floats:

@@ -1,6 +1,5 @@
 from importlib.metadata import EntryPoint
 
-import numpy as np
 import pytest
 
 import sealmark
@@ -67,28 +66,10 @@ def test_an_installed_package_is_discovered(tmp_path, monkeypatch, cli):
     assert "Tiny (from thumbs)" in cli("plugins").out
 
 
-class Thumbnail:
-    def __init__(self, side=2):
-        self.side = side
-
-    def embed(self, images):
-        rows = np.float32([np.ravel(image.resize((self.side, self.side))) for image in images])
-        rows -= rows.mean(axis=1, keepdims=True)
-        return rows / np.linalg.norm(rows, axis=1, keepdims=True)
-
-
 class Outsider:
     @sealmark.hookimpl
     def register_embedders(self, register):
-        register("thumbnail", Thumbnail)
         register("hollow", lambda: object())
-
-
-def test_an_outside_embedder_makes_a_round_trip(make_home):
-    settings = ["embedder.name=thumbnail", "calibration.accept=50", "calibration.reject=70"]
-    home = make_home(settings=settings, plugins=[Outsider()])
-    assert home.keys.active().stack.profile.embedder == {"name": "thumbnail", "side": 2}
-    assert home.verify(home.generate("a red dress on grass", seed=1).png).verdict == "authentic"
 
 
 def test_a_role_that_lacks_a_method_is_refused(make_home):

@@ -1,0 +1,50 @@
+"""The examples in the docs run, and their links lead somewhere."""
+
+import re
+import shlex
+from pathlib import Path
+from types import ModuleType
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/usage.md"])
+def test_python_examples(page, home, monkeypatch):
+    monkeypatch.setenv("SEALMARK_HOME", str(home.path))
+    (example,) = blocks(page, "python")
+    names = {}
+    exec(example, names)
+    assert names["home"].verify(names["sealed"].image).ok
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/profiles.md"])
+def test_shell_examples(page, cli, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda length: "07" * length)
+    lines = "".join(blocks(page, "sh")).splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("sealmark ")]
+    assert commands
+    for command in commands:
+        result = cli(*command[1:])
+        assert result.status == 0, (command, result.err)
+
+
+def test_the_example_plugin_makes_a_round_trip(make_home):
+    plugin = ModuleType("my_thumbnail")
+    exec(blocks("docs/plugins.md", "python")[0], vars(plugin))
+    settings = ["embedder.name=thumbnail", "calibration.accept=50", "calibration.reject=70"]
+    home = make_home(settings=settings, plugins=[plugin])
+    assert home.keys.active().stack.profile.embedder == {"name": "thumbnail", "side": 2}
+    assert home.verify(home.generate("a red dress on grass", seed=1).png).verdict == "authentic"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text()):
+        assert (page.parent / target).exists(), target
