@@ -23,6 +23,10 @@ class ModelError(SealmarkError):
     """A model can't be fetched or loaded."""
 
 
+class DriftError(SealmarkError):
+    """A key's models no longer compute what they did, so its verdicts would be wrong."""
+
+
 class RequestError(SealmarkError):
     """An argument is out of range."""
 

@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import BinaryIO
 
 from sealmark.core.errors import RequestError
+
+_BINARY = getattr(os, "O_BINARY", 0)
 
 
 @contextmanager
@@ -44,6 +47,25 @@ def write_new(folder: Path, stem: str, suffix: str, data: bytes) -> Path:
             path.unlink()
             raise
     return path
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """A new file that only its owner can read. It is removed again if the block fails."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY, 0o600)
+        except FileExistsError:
+            raise RequestError(f"{path} already exists; choose another name") from None
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                yield file
+                file.flush()
+                os.fsync(descriptor)
+        except BaseException:
+            path.unlink()
+            raise
 
 
 def replace_private(path: Path, data: bytes) -> None:

@@ -3,12 +3,13 @@
 import secrets
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Protocol
 
 from sealmark.core.batches import batched, isolating
-from sealmark.core.errors import ImageError, ItemError, PluginError, RequestError
+from sealmark.core.errors import ImageError, ItemError, KeyringError, PluginError, RequestError
 from sealmark.core.images import Picture, Source, read_image, source_path
 from sealmark.core.sealing import Request, Sealed, generate_plain, seal
 from sealmark.core.signet import Signet
@@ -19,6 +20,7 @@ from sealmark.core.verifying import DEFAULT_FPR, examine
 
 MAX_SEED = 2**64 - 1
 MAX_PROMPT_LENGTH = 10_000
+MAX_LABEL_LENGTH = 256
 MIN_FPR = 1e-100
 _DRAWN_SEED_BITS = 48  # JSON readers keep this many exactly
 
@@ -83,7 +85,13 @@ class Home:
         requests = (Request(text, int(first) + i, chosen) for i, text in enumerate(texts))
 
         def work(batch: Sequence[Request]) -> Sequence[Sealed | ItemError]:
-            return seal(signet, batch) if watermark else generate_plain(signet.stack, batch)
+            if not watermark:
+                return generate_plain(signet.stack, batch)
+            if (current := self.keys.active()).key_id != signet.key_id and (
+                current.stack.profile.generator != signet.stack.profile.generator
+            ):
+                raise KeyringError("the active key changed its model during the run; start again")
+            return seal(current, batch)  # a key that was revoked meanwhile seals no more
 
         return (result for batch in batched(requests) for result in isolating(work, batch))
 
@@ -94,12 +102,17 @@ class Home:
         fpr: float = DEFAULT_FPR,
         effort: str = Effort.NORMAL,
         explain: bool = False,
+        actor: str | None = None,
+        case: str | None = None,
     ) -> Decision:
         """Decide about a path, bytes or a PIL image. Raises if it can't be read or computed.
 
-        With `explain`, the decision's evidence also keeps a preview and a caption.
+        With `explain`, the decision's evidence also keeps a preview and a caption. `actor` and
+        `case` go into the audit log.
         """
-        (result,) = self.verify_many([image], fpr=fpr, effort=effort, explain=explain)
+        (result,) = self.verify_many(
+            [image], fpr=fpr, effort=effort, explain=explain, actor=actor, case=case
+        )
         if isinstance(result, Failure):
             raise result.error
         return result
@@ -111,6 +124,8 @@ class Home:
         fpr: float = DEFAULT_FPR,
         effort: str = Effort.NORMAL,
         explain: bool = False,
+        actor: str | None = None,
+        case: str | None = None,
     ) -> Iterator[Decision | Failure]:
         """Decide about each image, in order and in batches; a bad one gives a `Failure`."""
         if isinstance(images, str | bytes | Path):
@@ -119,15 +134,23 @@ class Home:
             raise RequestError(f"false-positive rate {fpr} is out of range; use one like 1e-6")
         if effort not in list(Effort):
             raise RequestError(f"no effort is named {effort!r}; choose from {', '.join(Effort)}")
+        for name, text in (("actor", actor), ("case", case)):
+            if text is not None and (len(text) > MAX_LABEL_LENGTH or not text.isprintable()):
+                raise RequestError(
+                    f"the {name} is not one line of at most {MAX_LABEL_LENGTH} printable "
+                    "characters; shorten it"
+                )
 
-        def decide(batch: Sequence[Picture]) -> list[Decision]:
-            outcomes = examine(self.keys.all(), batch, fpr, Effort(effort), explain)
-            return [outcome.decision for outcome in outcomes]
+        def decide(signets: Sequence[Signet], batch: Sequence[Picture]) -> list[Decision]:
+            outcomes = examine(signets, batch, fpr, Effort(effort), explain)
+            return [replace(outcome.decision, actor=actor, case=case) for outcome in outcomes]
 
         return (result for batch in batched(images) for result in self._verify(batch, decide))
 
     def _verify(
-        self, sources: Sequence[Source], decide: Callable[[Sequence[Picture]], list[Decision]]
+        self,
+        sources: Sequence[Source],
+        decide: Callable[[Sequence[Signet], Sequence[Picture]], list[Decision]],
     ) -> list[Decision | Failure]:
         results: dict[int, Decision | ItemError] = {}
         pictures: dict[int, Picture] = {}
@@ -136,9 +159,12 @@ class Home:
                 pictures[index] = read_image(source)
             except ImageError as error:
                 results[index] = error
-        results |= zip(pictures, isolating(decide, list(pictures.values())), strict=True)
-        decided = {i: result for i, result in results.items() if isinstance(result, Decision)}
-        results |= zip(decided, self._announce(list(decided.values())), strict=True)
+        if pictures:
+            signets = self.keys.all()
+            outcomes = isolating(partial(decide, signets), list(pictures.values()))
+            results |= zip(pictures, outcomes, strict=True)
+            if decided := {i: d for i, d in results.items() if isinstance(d, Decision)}:
+                results |= zip(decided, self._announce([*decided.values()], signets), strict=True)
         return [
             Failure(source_path(sources[index]), result)
             if isinstance(result, ItemError)
@@ -146,11 +172,9 @@ class Home:
             for index, result in sorted(results.items())
         ]
 
-    def _announce(self, decisions: list[Decision]) -> list[Decision]:
-        if not decisions:
-            return decisions
-        hooks = self.workshop.catalog.hooks
-        for receipts in hooks.record_decisions(home=self, decisions=tuple(decisions)):
+    def _announce(self, decisions: list[Decision], signets: Sequence[Signet]) -> list[Decision]:
+        record = self.workshop.catalog.hooks.record_decisions
+        for receipts in record(home=self, decisions=tuple(decisions), signets=signets):
             if len(receipts) != len(decisions):
                 raise PluginError("record_decisions must give one receipt for each decision")
             decisions = [replace(d, receipt=r) for d, r in zip(decisions, receipts, strict=True)]

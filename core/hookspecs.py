@@ -2,19 +2,27 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import pluggy
 
 if TYPE_CHECKING:
     from collections.abc import Callable, Sequence
+    from pathlib import Path
 
     from sealmark.core.home import Home
     from sealmark.core.presets import Preset
+    from sealmark.core.signet import Signet
     from sealmark.core.verdict import Decision
 
 hookspec = pluggy.HookspecMarker("sealmark")
 hookimpl = pluggy.HookimplMarker("sealmark")
+
+
+class KeyEvent(NamedTuple):
+    key_id: str
+    event: str
+    """The key's state (staged, active, retired or revoked), or "exported" or "imported"."""
 
 
 class Register(Protocol):
@@ -73,5 +81,15 @@ def preset_for_model(location: str) -> Preset | None:
 
 
 @hookspec
-def record_decisions(home: Home, decisions: Sequence[Decision]) -> Sequence[str] | None:
-    """Hear of decisions before the caller does. Return a receipt for each, or raise to withhold."""
+def record_decisions(
+    home: Home, decisions: Sequence[Decision], signets: Sequence[Signet]
+) -> Sequence[str] | None:
+    """Hear of decisions before the caller does. Return a receipt for each, or raise to withhold.
+
+    `signets` are the keys that were searched, with their profiles.
+    """
+
+
+@hookspec
+def record_key_events(folder: Path, events: Sequence[KeyEvent]) -> None:
+    """Hear of transfers, and of every key's state whenever the keyring in `folder` has changed."""

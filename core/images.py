@@ -50,7 +50,7 @@ def read_image(source: Source) -> Picture:
     if isinstance(source, Image.Image):
         with _decoding():
             image = _to_srgb(source)
-        digest = hashlib.sha256(b"RGB %dx%d\n" % image.size + image.tobytes())
+        digest = _pixel_digest(image)
     else:
         data = _read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
         if not isinstance(data, bytes | bytearray | memoryview):
@@ -58,10 +58,26 @@ def read_image(source: Source) -> Picture:
         _require_length(len(data))
         with _decoding():
             image = _to_srgb(Image.open(io.BytesIO(data), formats=FORMATS))
-        digest = hashlib.sha256(data)
+        digest = hashlib.sha256(data).hexdigest()
     size = image.size
     image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
-    return Picture(image, size, digest.hexdigest(), path)
+    return Picture(image, size, digest, path)
+
+
+def digests(path: Path) -> list[str]:
+    """What a decision about this file may carry as `sha256`: of its bytes, or of its pixels."""
+    try:
+        data = _read_file(path)
+    except ImageError as error:
+        raise ImageError(f"{path}: {error}") from None
+    found = [hashlib.sha256(data).hexdigest()]
+    with suppress(ImageError), _decoding():
+        found.append(_pixel_digest(_to_srgb(Image.open(io.BytesIO(data), formats=FORMATS))))
+    return found
+
+
+def _pixel_digest(image: Image.Image) -> str:
+    return hashlib.sha256(b"RGB %dx%d\n" % image.size + image.tobytes()).hexdigest()
 
 
 def encode_png(image: Image.Image) -> bytes:

@@ -3,7 +3,8 @@
 import re
 from typing import NamedTuple, Self
 
-_PINNED = re.compile(r"(.+)@([0-9a-f]{40}|sha256:[0-9a-f]{64})", re.DOTALL)
+REVISION = "[0-9a-f]{40}|sha256:[0-9a-f]{64}"
+_PINNED = re.compile(f"(.+)@({REVISION})", re.DOTALL)
 
 
 class Pin(NamedTuple):

@@ -77,11 +77,15 @@ def compose(
     scheme: str | None = None,
     file: Path | None = None,
     settings: Iterable[str] = (),
+    current: Profile | None = None,
 ) -> Profile:
-    """Later sources win: the scheme, the model's preset, the file, then each TABLE.KEY=VALUE."""
+    """Later sources win: the scheme, the model's preset, the file, then each TABLE.KEY=VALUE.
+
+    `current` takes the place of the first two, unless another model or scheme is asked for.
+    """
     written = read_tables(file) if file else {}
-    model = _agree("model", model, written) or DEFAULT_MODEL
-    scheme = _agree("scheme", scheme, written) or DEFAULT_SCHEME
+    model = _agree("model", model, written) or (current.model if current else DEFAULT_MODEL)
+    scheme = _agree("scheme", scheme, written) or (current.scheme if current else DEFAULT_SCHEME)
     source = f"profile {file}" if file else "the profile"
 
     def finish(tables: Tables) -> Profile:
@@ -91,6 +95,8 @@ def compose(
     labels = {"model": model, "scheme": scheme}
     if all(isinstance(written.get(role), dict) and "name" in written[role] for role in ROLES):
         base, changes = labels | written, {}  # a whole profile needs no preset
+    elif current and (current.model, current.scheme) == (model, scheme):
+        base, changes = current.tables(), written
     else:
         preset = find_preset(workshop.catalog, model)
         base = _merge(
@@ -98,6 +104,8 @@ def compose(
             workshop.catalog.get("scheme", scheme).load()(),
             preset.schemes.get(scheme, {}),
         )
+        if current and current.model == model:
+            base["generator"] = current.table("generator")
         changes = written
     layers = [changes, _parse_settings(settings)]
     profile = finish(_without_calibration(_merge(base, *layers)))

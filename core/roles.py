@@ -7,6 +7,7 @@ raising `ProfileError`. Factories must be cheap: load weights on first use.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
 
 from PIL.Image import Image
@@ -182,6 +183,12 @@ class Describer(Protocol):
 class Model(Protocol):
     def pin(self) -> str:
         """Its reference as "location@revision". Raises `ModelError` if it is out of reach."""
+
+    def files(self) -> Mapping[str, Path]:
+        """By relative name, the files that it has been loaded from."""
+
+    def load_from(self, folder: Path) -> None:
+        """From now on, read those files from a copy."""
 
 
 @runtime_checkable

@@ -99,6 +99,7 @@ def seal_once(signet: Signet, requests: Sequence[Request], attempt: int = 1) -> 
     drafts = [stack.sampler.draft_noise(key, *pair) for pair in zip(plain, tokens, strict=True)]
     vectors: Sequence[Floats | None] = [None] * len(requests)
     if any(draft is not None for draft in drafts):
+        signet.check("embedder")
         noise = [checked(draft, plain[0].shape, "sampler") for draft in drafts]
         vectors = list(stack.embed(stack.generate(prompts, noise)))
     samples = [

@@ -177,6 +177,7 @@ def _find(
     encoded = np.stack([trial.encoded for trial in trials if trial.encoded is not None])
     estimates = checked(stack.inverter.estimate(encoded, stage), encoded.shape, "inverter")
     for signet in signets:
+        signet.check("inverter")
         detector = signet.stack.detector
         if detector.needs_meaning == "to-find":
             _embed(signet, trials)
@@ -199,6 +200,7 @@ def _find(
 
 
 def _embed(signet: Signet, trials: Sequence[Trial]) -> None:
+    signet.check("embedder")
     embedder = id(signet.stack.embedder)
     if trials := [trial for trial in trials if embedder not in trial.vectors]:
         vectors = signet.stack.embed([trial.aligned for trial in trials])

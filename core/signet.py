@@ -1,7 +1,8 @@
 """A key together with the stack that it seals with."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from sealmark.core.arrays import Floats, Integers
 from sealmark.core.errors import PluginError
 from sealmark.core.keys import Key
 from sealmark.core.stack import Stack
+
+Role = Literal["embedder", "inverter"]
 
 
 @dataclass(frozen=True)
@@ -19,12 +22,24 @@ class Signet:
     stack: Stack
     sampler_key: Key
     hasher_key: Key
-    revoked: bool = False
+    state: str
+    check: Callable[[Role], None]
+    """Called before a role is relied on. Raises `DriftError` if it has changed."""
 
     @classmethod
-    def of(cls, root: Key, stack: Stack, revoked: bool = False) -> Self:
+    def of(
+        cls,
+        root: Key,
+        stack: Stack,
+        state: str = "active",
+        check: Callable[[Role], None] = lambda role: None,
+    ) -> Self:
         sampler_key, hasher_key = (root.derive("role", role) for role in ("sampler", "hasher"))
-        return cls(root.id, stack, sampler_key, hasher_key, revoked)
+        return cls(root.id, stack, sampler_key, hasher_key, state, check)
+
+    @property
+    def revoked(self) -> bool:
+        return self.state == "revoked"
 
     def symbols(self, vector: Floats, context: bytes, patches: int) -> Integers:
         """Centre an embedding and hash it."""

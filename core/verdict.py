@@ -94,7 +94,11 @@ class Decision:
     geometry: str | None = None
     """What had to be undone, such as "rotated 75 degrees anticlockwise"."""
     notes: tuple[str, ...] = ()
+    actor: str | None = None
+    """Who asked, and under what `case` reference: the caller's own words, for the log."""
+    case: str | None = None
     receipt: str | None = None
+    """From the audit log, if it is on."""
 
     def mask(self) -> Image | None:
         """For a tampered image: a mask of its upright size, white where it is foreign."""

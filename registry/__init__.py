@@ -1,1 +1,1 @@
-"""What is kept: the keyring and the profiles."""
+"""What is kept: the keyring, the profiles and the audit log."""

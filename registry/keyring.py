@@ -1,12 +1,10 @@
-"""The keyring file: each secret, with the settings that were frozen with it."""
+"""The keyring: each secret, with its state and the settings that were frozen with it."""
 
 import json
-import logging
-import os
 import secrets
+from collections.abc import Iterable
 from datetime import datetime
-from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 from pydantic import (
     BaseModel,
@@ -19,11 +17,13 @@ from pydantic import (
 )
 
 from sealmark.core.errors import KeyringError
-from sealmark.core.files import replace_private
 from sealmark.core.keys import KEY_BYTES, Key
 
 VERSION = 1
-_log = logging.getLogger(__name__)
+MIN_PREFIX = 6
+State = Literal["staged", "active", "retired", "revoked"]
+"""A key only ever moves rightwards, so two copies merge by taking the later state."""
+
 _CONFIG = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
 
 
@@ -33,7 +33,7 @@ class Entry(BaseModel):
     id: str
     secret: SecretStr
     created: datetime
-    state: Literal["active", "retired", "revoked"]
+    state: State
     frozen: dict[str, JsonValue]
     """`Profile.shaping`, which the key's profile must go on matching."""
     sizes: list[str]
@@ -44,7 +44,7 @@ class Entry(BaseModel):
         secret = SecretStr(secrets.token_hex(KEY_BYTES))
         key_id = Key(bytes.fromhex(secret.get_secret_value())).id
         return cls(
-            id=key_id, secret=secret, created=created, state="active", frozen=frozen, sizes=sizes
+            id=key_id, secret=secret, created=created, state="staged", frozen=frozen, sizes=sizes
         )
 
     @property
@@ -55,6 +55,10 @@ class Entry(BaseModel):
     @property
     def key(self) -> Key:
         return Key(bytes.fromhex(self.secret.get_secret_value()))
+
+    def moved(self, state: State) -> Self:
+        """In `state`, unless it is already past that."""
+        return self.model_copy(update={"state": max(self.state, state, key=get_args(State).index)})
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -71,39 +75,72 @@ class Keyring(BaseModel):
     model_config = _CONFIG
 
     version: Literal[1] = 1
-    keys: list[Entry]
-    """Oldest first."""
+    keys: list[Entry] = []
+    """In the order in which they came."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not self.keys or len({entry.id for entry in self.keys}) < len(self.keys):
-            raise ValueError("keys must be present and distinct")
+        if len({entry.id for entry in self.keys}) < len(self.keys):
+            raise ValueError("keys must be distinct")
         if sum(entry.state == "active" for entry in self.keys) > 1:
             raise ValueError("only one key can be active")
         return self
 
     @classmethod
-    def read(cls, path: Path) -> Self:
-        keyring, problem = None, "is damaged; restore it from a backup"
+    def parse(cls, data: bytes, what: str) -> Self:
+        problem = "is damaged; restore it from a backup"
         try:
-            if os.name == "posix" and path.stat().st_mode & 0o077:
-                _log.warning("Others can read the keyring; run: chmod 600 %s", path)
-            keyring = cls.model_validate(json.loads(path.read_bytes()))
-        except OSError as error:
-            problem = f"can't be read ({error.strerror}); check its owner and permissions"
+            if (keyring := cls.model_validate(json.loads(data))).keys:
+                return keyring
         except ValidationError as error:
             versions = [e["input"] for e in error.errors() if e["loc"] == ("version",)]
             if versions and isinstance(versions[0], int) and versions[0] > VERSION:
                 problem = f"is of version {versions[0]}; upgrade Sealmark to read it"
         except (ValueError, RecursionError):
             pass
-        if keyring is None:  # raised out here, so that no chained error holds the file's text
-            raise KeyringError(f"keyring {path} {problem}")
-        return keyring
+        del data  # with the raise out here, no frame and no chained error holds the file's text
+        raise KeyringError(f"{what} {problem}")
 
-    def write(self, path: Path) -> None:
-        replace_private(path, self.model_dump_json(indent=2).encode() + b"\n")
+    def reveal(self) -> bytes:
+        return self.model_dump_json(indent=2).encode() + b"\n"
 
-    def with_entry(self, entry: Entry) -> "Keyring":
-        """With `entry` added, or in place of the one with its id."""
-        return Keyring(keys=list(({old.id: old for old in self.keys} | {entry.id: entry}).values()))
+    @property
+    def active(self) -> Entry | None:
+        return next((entry for entry in self.keys if entry.state == "active"), None)
+
+    def find(self, prefix: str) -> Entry:
+        prefix = prefix.strip().lower()
+        found = [entry for entry in self.keys if entry.id.startswith(prefix)]
+        if len(prefix) < MIN_PREFIX or len(found) != 1:
+            raise KeyringError(
+                f"{prefix!r} names no one key; give at least {MIN_PREFIX} characters of an id "
+                "from `sealmark keys list`"
+            )
+        return found[0]
+
+    def with_entries(self, entries: Iterable[Entry]) -> "Keyring":
+        """With each added, or in place of the one with its id."""
+        return Keyring(keys=list({entry.id: entry for entry in (*self.keys, *entries)}.values()))
+
+    def activated(self, entry: Entry) -> "Keyring":
+        if entry.state not in ("staged", "active"):
+            raise KeyringError(
+                f"key {entry.id[:8]} is {entry.state} and can't seal again; "
+                "make a new one with `sealmark keys rotate`"
+            )
+        old = [self.active.moved("retired")] if self.active else []
+        return self.with_entries([*old, entry.moved("active")])
+
+    def merged(self, other: "Keyring") -> "Keyring":
+        """Every key of both, each in its later state. A home goes on sealing with its own key."""
+        own = {entry.id: entry for entry in self.keys}
+        arrivals = {}
+        for entry in other.keys:
+            local = own.get(entry.id, entry)
+            sizes = list(dict.fromkeys([*local.sizes, *entry.sizes]))
+            arrivals[entry.id] = local.moved(entry.state).model_copy(update={"sizes": sizes})
+        if self.active and (own | arrivals)[self.active.id].state == "active":
+            for key_id, entry in arrivals.items():
+                if entry.state == "active" and key_id != self.active.id:
+                    arrivals[key_id] = entry.model_copy(update={"state": "staged"})
+        return self.with_entries(arrivals.values())

@@ -1,7 +1,8 @@
-"""A home on disk: the keyring, and one profile for each key."""
+"""A home on disk: the keyring, and each key's profile, probes and bundled models."""
 
+import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -10,118 +11,205 @@ import platformdirs
 from filelock import FileLock
 
 from sealmark.core.catalog import Catalog
-from sealmark.core.errors import KeyringError, ProfileError
+from sealmark.core.errors import KeyringError, ProfileError, SealmarkError
 from sealmark.core.files import replace_private, writing
 from sealmark.core.home import Home
-from sealmark.core.pins import identity
+from sealmark.core.hookspecs import KeyEvent
+from sealmark.core.pins import Pin, identity
 from sealmark.core.profile import Calibration, Profile
 from sealmark.core.signet import Signet
+from sealmark.core.sizes import Size
 from sealmark.core.stack import Stack, Workshop
+from sealmark.registry import vault
 from sealmark.registry.keyring import Entry, Keyring
+from sealmark.registry.live_keys import LiveKeys
+from sealmark.registry.probes import DriftCheck
+
+_log = logging.getLogger(__name__)
 
 
 class Store:
-    def __init__(self, path: str | os.PathLike[str] | None, catalog: Catalog) -> None:
+    def __init__(
+        self,
+        path: str | os.PathLike[str] | None,
+        catalog: Catalog,
+        passphrase: vault.Passphrase | None = None,
+    ) -> None:
         default = os.environ.get("SEALMARK_HOME") or platformdirs.user_data_dir("sealmark", False)
         self.path = Path(default if path is None else path).expanduser().absolute()
         self.keyring_path = self.path / "keyring.json"
         self.catalog = catalog
+        self.passphrase = passphrase or vault.from_environment()
 
     def profile_path(self, key_id: str) -> Path:
         return self.path / "profiles" / f"{key_id}.toml"
 
+    def probes_path(self, key_id: str) -> Path:
+        return self.path / "probes" / f"{key_id}.json"
+
+    def model_path(self, revision: str) -> Path:
+        return self.path / "models" / revision.replace(":", "-")
+
+    @property
+    def exists(self) -> bool:
+        return os.path.lexists(self.keyring_path)
+
+    @property
+    def encrypted(self) -> bool:
+        return self.exists and vault.is_encrypted(self._read())
+
+    def open(self, device: str | None = None) -> Home:
+        workshop = Workshop(self.catalog, device)
+        return Home(self.path, LiveKeys(self, workshop), workshop)
+
+    def keyring(self) -> Keyring:
+        if not self.exists:
+            raise KeyringError(
+                f"there is no key in {self.path}; run `sealmark init`, or set SEALMARK_HOME"
+            )
+        what = f"keyring {self.keyring_path}"
+        if self.encrypted:
+            return Keyring.parse(
+                vault.decrypt("keyring", self._read(), self.passphrase, what), what
+            )
+        if os.name == "posix" and self.keyring_path.stat().st_mode & 0o077:
+            _log.warning("Others can read the keyring; run: chmod 600 %s", self.keyring_path)
+        return Keyring.parse(self._read(), what)
+
     def require_empty(self) -> None:
-        if os.path.lexists(self.keyring_path):
+        if self.exists:
             raise KeyringError(
                 f"{self.path} already has a key, and init never replaces one; "
-                "set SEALMARK_HOME to another folder for a separate key"
+                "run `sealmark keys rotate` for a new one"
             )
 
     def create(self, stack: Stack) -> str:
         """Start the home with a new key for this stack, and give the key's id."""
-        with self._locked():
-            self.require_empty()
-            entry = self._new_entry(stack)
-            Keyring(keys=[entry]).write(self.keyring_path)
-        return entry.id
+        return self._add(stack, staged=False, first=True)
 
-    def rotate(self, stack: Stack) -> str:
-        """Seal with a new key from now on, and give its id. The old keys go on verifying."""
+    def rotate(self, stack: Stack, staged: bool = False) -> str:
+        """Add a key, and give its id. Unless staged, it seals from now on."""
+        return self._add(stack, staged, first=False)
+
+    def activate(self, prefix: str) -> Entry:
+        return self.change(lambda keyring: keyring.activated(keyring.find(prefix))).find(prefix)
+
+    def revoke(self, prefix: str) -> Keyring:
+        return self.change(lambda old: old.with_entries([old.find(prefix).moved("revoked")]))
+
+    def set_passphrase(self, passphrase: str | None) -> None:
+        """Encrypt the keyring, or with None store it in the clear."""
         with self._locked():
-            retired = {"state": "retired"}
-            old = [
-                e.model_copy(update=retired) if e.state == "active" else e
-                for e in self.keyring().keys
-            ]
-            entry = self._new_entry(stack)
-            Keyring(keys=[*old, entry]).write(self.keyring_path)
-        return entry.id
+            self._write(self.keyring(), passphrase)
 
     def set_thresholds(self, key_id: str, calibration: Calibration) -> None:
         """Replace a key's calibration with one that has the same centre."""
         with self._locked():
-            path = self.profile_path(key_id)
-            old = Profile.read(path)
+            old = Profile.read(self.profile_path(key_id))
             if (new := old.calibrated(calibration)).shaping() != old.shaping():
                 raise ProfileError("the centre is frozen with the key; a new one needs a new key")
-            replace_private(path, new.toml().encode())
+            self.write_profile(key_id, new)
 
-    def open(self, device: str | None = None) -> Home:
-        workshop = Workshop(self.catalog, device)
-        return Home(self.path, _StoredKeys(self, workshop), workshop)
+    def write_profile(self, key_id: str, profile: Profile) -> None:
+        replace_private(self.profile_path(key_id), profile.toml().encode())
 
-    def keyring(self) -> Keyring:
-        if not os.path.lexists(self.keyring_path):
-            raise KeyringError(
-                f"there is no key in {self.path}; run `sealmark init`, or set SEALMARK_HOME"
-            )
-        return Keyring.read(self.keyring_path)
+    def change(self, edit: Callable[[Keyring], Keyring], may_start: bool = False) -> Keyring:
+        """Read, edit and replace the keyring under its lock, so that no one's change is lost."""
+        if not may_start:
+            self.keyring()  # asks for any passphrase before the lock, and makes no empty home
+        with self._locked():
+            old = self.keyring() if self.exists else Keyring()
+            new = edit(old)
+            self._write(new, self.passphrase() if self.encrypted else None)
+            try:
+                self.announce(KeyEvent(entry.id, entry.state) for entry in new.keys)
+            except SealmarkError as error:
+                # A revocation must not wait for a database. The log catches up at its next write.
+                raise KeyringError(f"the keyring was changed, but {error}") from None
+        return new
 
-    def stack(self, entry: Entry, workshop: Workshop) -> Stack:
+    def announce(self, events: Iterable[KeyEvent]) -> None:
+        self.catalog.hooks.record_key_events(folder=self.path, events=tuple(events))
+
+    def stack(self, entry: Entry, workshop: Workshop, profile: Profile | None = None) -> Stack:
         """A key's stack. Refuses a profile under which the key's images would not verify."""
         path = self.profile_path(entry.id)
-        if not path.exists():
+        if profile is None and not path.exists():
             raise ProfileError(f"profile {path} is missing; restore it from a backup")
-        stack = workshop.assemble(Profile.read(path))
+        stack = workshop.assemble(profile or Profile.read(path))
         shaping = stack.profile.shaping()
         for name in sorted((shaping.keys() | entry.frozen.keys()) - entry.pending):
             was = entry.frozen.get(name)
             if identity(was) != identity(shaping.get(name)):
-                remedy = "remove it" if was is None else f"restore it from {self.keyring_path}"
+                remedy = "remove it" if was is None else "restore the profile from a backup"
                 if was is not None and len(repr(was)) < 200:
                     remedy = f"set it back to {was!r}"
                 raise ProfileError(f"{name} in {path} is frozen with the key; {remedy}")
-        if dropped := set(entry.sizes) - set(_sizes(stack)):
+        if profile is None and (dropped := set(entry.sizes) - set(_sizes(stack))):
             raise ProfileError(
                 f"images may have been sealed at {min(dropped)}; "
                 f"put it back in generator.sizes in {path}"
             )
+        return self.with_bundled_models(stack)
+
+    def with_bundled_models(self, stack: Stack) -> Stack:
+        """Point each model at this home's own copy, where an import brought one."""
+        for (role, option), model in stack.models().items():
+            revision = Pin.parse(stack.profile.table(role).get(option, "")).revision
+            if revision and self.model_path(revision).is_dir():
+                model.load_from(self.model_path(revision))
         return stack
+
+    def signet(self, entry: Entry, stack: Stack) -> Signet:
+        check = DriftCheck(self.probes_path(entry.id), stack, Size.parse(entry.sizes[0]))
+        return Signet.of(entry.key, stack, entry.state, check)
 
     def settle(self, entry: Entry, stack: Stack, workshop: Workshop) -> Stack:
         """Before a key is used, pin what `init` couldn't, and record any newly declared size."""
         if not entry.pending and set(_sizes(stack)) <= set(entry.sizes):
             return stack
-        with self._locked():  # another process may have got here first
-            keyring = self.keyring()
-            entry = next(other for other in keyring.keys if other.id == entry.id)
-            stack = self.stack(entry, workshop)
-            profile = stack.profile
-            if entry.pending:
-                profile = stack.pinned(strict=True)
-                replace_private(self.profile_path(entry.id), profile.toml().encode())
-                stack = workshop.assemble(profile)
-            update = {"frozen": profile.shaping(), "sizes": _sizes(stack)}
-            keyring.with_entry(entry.model_copy(update=update)).write(self.keyring_path)
-        return stack
 
-    def _new_entry(self, stack: Stack) -> Entry:
-        """The profile is written first, so that the keyring never names a missing one."""
-        now = datetime.now(UTC).replace(microsecond=0)
+        def edit(keyring: Keyring) -> Keyring:
+            current = keyring.find(entry.id)  # another process may have got here first
+            stack = self.stack(current, workshop)
+            profile = stack.pinned(strict=True) if current.pending else stack.profile
+            if current.pending:
+                self.write_profile(current.id, profile)
+            sizes = list(dict.fromkeys([*current.sizes, *_sizes(stack)]))
+            update = {"frozen": profile.shaping(), "sizes": sizes}
+            return keyring.with_entries([current.model_copy(update=update)])
+
+        return self.stack(self.change(edit).find(entry.id), workshop)
+
+    def _add(self, stack: Stack, staged: bool, first: bool) -> str:
         frozen = stack.profile.shaping() | dict.fromkeys(stack.unpinned())
-        entry = Entry.new(now, frozen, _sizes(stack))
-        replace_private(self.profile_path(entry.id), stack.profile.toml().encode())
-        return entry
+        entry = Entry.new(datetime.now(UTC).replace(microsecond=0), frozen, _sizes(stack))
+
+        def edit(keyring: Keyring) -> Keyring:
+            if first:
+                self.require_empty()
+            self.write_profile(entry.id, stack.profile)  # before the keyring names it
+            return keyring.with_entries([entry]) if staged else keyring.activated(entry)
+
+        self.change(edit, may_start=first)
+        return entry.id
+
+    def _read(self) -> bytes:
+        try:
+            return self.keyring_path.read_bytes()
+        except OSError as error:
+            raise KeyringError(
+                f"keyring {self.keyring_path} can't be read ({error.strerror}); "
+                "check its owner and permissions"
+            ) from None
+
+    def _write(self, keyring: Keyring, passphrase: str | None) -> None:
+        replace_private(
+            self.keyring_path,
+            keyring.reveal()
+            if passphrase is None
+            else vault.encrypt("keyring", keyring.reveal(), passphrase),
+        )
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -131,34 +219,6 @@ class Store:
             lock = FileLock(self.path / "keyring.lock", mode=0o600).acquire()
         with lock:
             yield
-
-
-class _StoredKeys:
-    """A store's keys as they were when it was opened."""
-
-    def __init__(self, store: Store, workshop: Workshop) -> None:
-        self._store, self._workshop = store, workshop
-        self._entries = store.keyring().keys[::-1]
-        self._stacks = {entry.id: store.stack(entry, workshop) for entry in self._entries}
-        self._signets: dict[str, Signet] = {}
-
-    def active(self) -> Signet:
-        for entry in self._entries:
-            if entry.state == "active":
-                return self._signet(entry)
-        raise KeyringError(f"no key in {self._store.path} is active; make a new one to seal with")
-
-    def all(self) -> Sequence[Signet]:
-        return [self._signet(entry) for entry in self._entries]
-
-    def profile_path(self, key_id: str) -> Path:
-        return self._store.profile_path(key_id)
-
-    def _signet(self, entry: Entry) -> Signet:
-        if entry.id not in self._signets:
-            stack = self._store.settle(entry, self._stacks[entry.id], self._workshop)
-            self._signets[entry.id] = Signet.of(entry.key, stack, entry.state == "revoked")
-        return self._signets[entry.id]
 
 
 def _sizes(stack: Stack) -> list[str]:

@@ -26,6 +26,7 @@ def load(
     *,
     device: str | None = None,
     plugins: Iterable[object] = (),
+    passphrase: str | None = None,
 ) -> Home:
     """Open a home. Models load when they are first needed.
 
@@ -33,9 +34,11 @@ def load(
         path: The home; by default `SEALMARK_HOME`, else the platform's user data folder.
         device: A torch device; by default the best one present.
         plugins: Modules or objects with hook implementations, beside the installed ones.
+        passphrase: For an encrypted keyring; by default `SEALMARK_PASSPHRASE`.
     """
     # Imported here so that `sealmark --help` and a plugin's `import sealmark` stay instant.
     from sealmark.core.catalog import Catalog
     from sealmark.registry.store import Store
+    from sealmark.registry.vault import from_environment
 
-    return Store(path, Catalog(plugins)).open(device)
+    return Store(path, Catalog(plugins), from_environment(passphrase)).open(device)

@@ -32,4 +32,4 @@ def unrelated_prompt(prompt: str, prompts: Sequence[str], random: np.random.Gene
     """One of those `prompts` that share the fewest words with `prompt`."""
     words = set(prompt.lower().split())
     shared = np.array([len(words.intersection(other.lower().split())) for other in prompts])
-    return prompts[random.choice(np.flatnonzero(shared == shared.min()))]
+    return prompts[int(random.choice(np.flatnonzero(shared == shared.min())))]

@@ -13,7 +13,7 @@ from sealmark.core.profile import Profile
 from sealmark.core.stack import Workshop
 from sealmark.core.text import read_prompts
 from sealmark.plugins.calibrate.procedure import calibrate as run_procedure
-from sealmark.registry.store import Store
+from sealmark.plugins.commands.session import default_store
 
 SHORT_COUNT = 24
 
@@ -46,7 +46,7 @@ def calibrate(
 
     A new centre starts a new key. Images sealed with the old one keep verifying.
     """
-    store = Store(None, catalog)
+    store = default_store(catalog)
     with terminal() as out:
         home = store.open()
         signet = home.keys.active()
@@ -58,7 +58,7 @@ def calibrate(
         else:
             key_id = store.rotate(home.workshop.assemble(new))
             out.say("The new centre starts key ", (key_id, "bold"), ". Old images keep verifying.")
-            out.say(f"Back up {store.path} again, and copy it to wherever you verify.")
+            out.say("Back it up with `sealmark keys export`, and import it wherever you verify.")
 
 
 def run_calibration(

@@ -1,6 +1,7 @@
 """`sealmark generate`."""
 
 import re
+from contextlib import ExitStack
 from pathlib import Path
 
 import click
@@ -12,7 +13,7 @@ from sealmark.core.errors import ItemError, RequestError, SelfCheckError
 from sealmark.core.files import prepare_folder, write_new
 from sealmark.core.sealing import Sealed
 from sealmark.core.text import read_prompts
-from sealmark.registry.store import Store
+from sealmark.plugins.commands.session import default_store
 
 MAX_IMAGES = 1_000_000
 
@@ -60,8 +61,9 @@ def generate(
         raise RequestError(f"that is over {MAX_IMAGES:,} images; split the run")
     prompts = [text for text in distinct for _ in range(count)]
     status = 0
-    with terminal() as out, out.progress("Generating", len(prompts)) as advance:
-        home = Store(None, catalog).open()
+    with terminal() as out, ExitStack() as bar:
+        home = default_store(catalog).open()  # before the bar, since it may ask for a passphrase
+        advance = bar.enter_context(out.progress("Generating", len(prompts)))
         results = home.generate_many(prompts, seed=seed, size=size, watermark=not no_watermark)
         prepare_folder(folder)
         for text, result in zip(prompts, results, strict=True):

@@ -10,13 +10,14 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.shell import EXIT_CHECK_FAILED, EXIT_ERROR
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.cli.verdicts import show_result
+from sealmark.core.errors import RequestError
 from sealmark.core.files import prepare_folder, write_new
 from sealmark.core.folders import expand
 from sealmark.core.images import encode_png
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying import DEFAULT_FPR
+from sealmark.plugins.commands.session import default_store
 from sealmark.plugins.report.page import Report
-from sealmark.registry.store import Store
 
 _PATH = click.Path(path_type=Path)
 _MAX_STEM_BYTES = 200
@@ -43,6 +44,9 @@ _MAX_STEM_BYTES = 200
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an image.")
 @click.option("--masks", type=_PATH, metavar="DIR", help="Write NAME.png for each tampered image.")
 @click.option("--report", "page", type=_PATH, metavar="FILE", help="Write an HTML report.")
+@click.option("--receipts", type=_PATH, metavar="DIR", help="Write NAME.tlog-proof for each image.")
+@click.option("--actor", metavar="NAME", help="Who is asking, for the audit log.")
+@click.option("--case", metavar="REFERENCE", help="What it is for, for the audit log.")
 @click.pass_obj
 def verify(
     catalog: Catalog,
@@ -52,6 +56,9 @@ def verify(
     as_json: bool,
     masks: Path | None,
     page: Path | None,
+    receipts: Path | None,
+    actor: str | None,
+    case: str | None,
 ) -> int:
     """Check images, or the images under folders, for your mark.
 
@@ -61,11 +68,13 @@ def verify(
     status = 0
     tally: Counter[str] = Counter()
     with terminal() as out:
-        home, files = Store(None, catalog).open(), list(expand(paths))
-        results = home.verify_many(files, fpr=fpr, effort=effort, explain=page is not None)
+        home, files = default_store(catalog).open(), list(expand(paths))
+        results = home.verify_many(
+            files, fpr=fpr, effort=effort, explain=page is not None, actor=actor, case=case
+        )
         report = Report(page) if page else None
-        if masks:
-            prepare_folder(masks)
+        for folder in filter(None, (masks, receipts)):
+            prepare_folder(folder)
         with out.progress("Verifying", len(files)) as advance:
             for result in results:
                 advance()
@@ -74,6 +83,14 @@ def verify(
                     status = EXIT_ERROR
                     tally["failed"] += 1
                 else:
+                    if (receipts or actor or case) and not result.receipt:
+                        raise RequestError(
+                            "--receipts, --actor and --case need the audit log; "
+                            "run `sealmark audit enable`"
+                        )
+                    if receipts and result.receipt:
+                        data = result.receipt.encode()
+                        saved["receipt"] = _save(receipts, result, ".tlog-proof", data)
                     status = max(status, 0 if result.ok else EXIT_CHECK_FAILED)
                     tally[result.verdict] += 1
                     if masks and (mask := result.mask()):

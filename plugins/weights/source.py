@@ -17,7 +17,7 @@ from sealmark.plugins.weights.quiet import quiet_hub
 
 _PACKAGE = "package:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model"}
+_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja"}
 
 
 class ModelSource:
@@ -26,6 +26,7 @@ class ModelSource:
     def __init__(self, reference: str) -> None:
         self.location, self._revision = Pin.parse(reference)
         self.is_hub = False
+        self._copy: Path | None = None
         if not self.location.startswith(_PACKAGE):
             path = Path(self.location).expanduser()
             hub_commit = self._revision and not self._revision.startswith("sha256:")
@@ -40,6 +41,8 @@ class ModelSource:
 
     def arguments(self) -> tuple[str, dict[str, Any]]:
         """The name and options for a `from_pretrained` of exactly these weights."""
+        if self._copy:
+            return str(self._copy), {}
         if self.is_hub:
             return self._pinned.location, {"revision": self._pinned.revision}
         if self._revision and self._digest != self._revision:
@@ -47,6 +50,17 @@ class ModelSource:
                 f"the model in {self._folder} has changed since it was pinned; restore its files"
             )
         return str(self._folder), {}
+
+    def files(self) -> dict[str, Path]:
+        if self._copy:
+            return _model_files(self._copy)
+        location, options = self.arguments()
+        return _model_files(
+            self._snapshot(location, options["revision"]) if self.is_hub else self._folder
+        )
+
+    def load_from(self, folder: Path) -> None:
+        self._copy = folder
 
     def read_json(self, name: str) -> dict[str, Any]:
         """One of the model's configuration files; empty if it has none of that name."""
@@ -78,11 +92,14 @@ class ModelSource:
             return Pin(self.location, self._revision)
         if not self.is_hub:
             return Pin(self.location, self._digest)
-        # A file lies in a folder named for its commit, also when it comes from the cache.
         repository, _, branch = self.location.partition("@")
+        return Pin(repository, self._snapshot(repository, branch or None).name)
+
+    def _snapshot(self, repository: str, revision: str | None) -> Path:
+        """The hub cache's folder for a revision. It is named for its commit."""
         for name in ("config.json", "model_index.json", "modules.json"):
             with suppress(ModelError):
-                return Pin(repository, self._download(repository, name, branch or None).parent.name)
+                return self._download(repository, name, revision).parent
         raise self.unreachable()
 
     def _download(self, repository: str, name: str, revision: str | None) -> Path:
@@ -116,17 +133,19 @@ class ModelSource:
     @cached_property
     def _digest(self) -> str:
         total = hashlib.sha256()
-        paths = (path.relative_to(self._folder) for path in self._folder.rglob("*"))
-        for name in sorted(path.as_posix() for path in paths if path.suffix in _MODEL_FILES):
-            if not any(part.startswith(".") for part in name.split("/")):
-                try:
-                    with (self._folder / name).open("rb") as file:
-                        total.update(
-                            encode_labels(name, hashlib.file_digest(file, "sha256").digest())
-                        )
-                except OSError as error:
-                    raise self.failure(error) from error
+        try:
+            for name, path in _model_files(self._folder).items():
+                with path.open("rb") as file:
+                    total.update(encode_labels(name, hashlib.file_digest(file, "sha256").digest()))
+        except OSError as error:
+            raise self.failure(error) from error
         return f"sha256:{total.hexdigest()}"
+
+
+def _model_files(folder: Path) -> dict[str, Path]:
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix in _MODEL_FILES)
+    visible = (path.as_posix() for path in paths if not any(p[0] == "." for p in path.parts))
+    return {name: folder / name for name in sorted(visible)}
 
 
 def _is_not_found(error: BaseException | None) -> bool:

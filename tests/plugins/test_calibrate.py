@@ -58,7 +58,7 @@ def test_a_new_centre_starts_a_new_key_and_old_images_verify(make_home, cli):
 
 
 def test_init_calibrates_an_embedder_that_has_no_thresholds(cli, monkeypatch):
-    monkeypatch.setattr("sealmark.plugins.commands.init.SHORT_COUNT", command.SHORT_COUNT // 2)
+    monkeypatch.setattr("sealmark.plugins.commands.new_key.SHORT_COUNT", command.SHORT_COUNT // 2)
     monkeypatch.setattr("secrets.randbits", lambda bits: 1)
     result = cli("init", "--model", "mini", "--set", "embedder.captions=3", "--set", *FAST)
     assert result.status == 0

@@ -63,7 +63,7 @@ def test_a_failed_write_leaves_the_old_keyring_and_no_copy(store, monkeypatch):
     before, keyring = sorted(store.path.iterdir()), store.keyring()
     monkeypatch.setattr(Path, "replace", full)
     with pytest.raises(RequestError, match="No space left"):
-        keyring.write(store.keyring_path)
+        store.revoke(keyring.keys[0].id)
     assert (sorted(store.path.iterdir()), store.keyring()) == (before, keyring)
 
 

@@ -1,0 +1,65 @@
+"""`sealmark audit replay`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli.terminal import terminal
+from sealmark.core.errors import RequestError
+from sealmark.core.images import digests, read_image
+from sealmark.core.stack import Workshop
+from sealmark.core.verdict import Effort
+from sealmark.core.verifying import examine
+from sealmark.plugins.audit.checking import failed
+from sealmark.plugins.audit.operating import PATH, open_log
+from sealmark.plugins.commands.session import default_store
+from sealmark.registry.audit import entries
+from sealmark.registry.audit.errors import AuditError, Contradiction
+
+
+@click.command()
+@click.argument("index", type=click.IntRange(0))
+@click.argument("image", type=PATH)
+@click.pass_obj
+def replay(catalog: Catalog, index: int, image: Path) -> int:
+    """Decide again under an entry's keys, profiles and thresholds. Exits with 1 on a difference.
+
+    It takes only the image that the entry is about, so it gives no verdict that is not on record.
+    """
+    store, workshop = default_store(catalog), Workshop(catalog)
+    with open_log(catalog) as log, terminal() as out:
+        try:
+            entry = entries.require_known(log.proven(index).entry)
+        except Contradiction as error:
+            return failed(out, str(error))
+        if entry["kind"] != "decision":
+            raise RequestError(f"entry {index} is a key event; find a decision with `audit list`")
+        if entry["sha256"] not in digests(image):
+            return failed(
+                out, f"entry {index} is about another image, with SHA-256 {entry['sha256']}"
+            )
+        own = {key.id: key for key in store.keyring().keys}
+        signets = []
+        for searched in entry["keys"]:
+            if (key := own.get(searched["id"])) is None:
+                raise AuditError(f"key {searched['id']} is not in this home; import it")
+            stack = store.stack(key, workshop, log.folder.profile(searched["profile"]))
+            state = "revoked" if searched["revoked"] else "retired"
+            signets.append(replace(store.signet(key, stack), state=state))
+        with out.progress("Deciding again"):
+            picture, effort = read_image(image), Effort(entry["effort"])
+            decision = examine(signets, [picture], float(entry["fpr"]), effort)[0].decision
+
+        then = {"verdict": entry["verdict"], **entry["findings"], "key": entry["key_id"]}
+        now = {"verdict": decision.verdict, **decision.findings.as_json(), "key": decision.key_id}
+        for name, value in now.items():
+            change = "" if value == then[name] else f"  is now {value or 'none'}"
+            out.say((f"{name:<10}", "dim"), then[name] or "none", (change, "bold red"))
+        if decision.key_id and own[decision.key_id].state == "revoked" != entry["verdict"]:
+            out.say("That key has been revoked since.")
+        if now != then:
+            return failed(out, f"the decision differs from the one that {entry['software']} made")
+        out.say(("OK  ", "bold green"), f"Entry {index} replays to the same decision.")
+    return 0

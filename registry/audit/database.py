@@ -1,0 +1,114 @@
+"""The connection to the log's database. Its password gets no further than this module."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import sqlalchemy
+from sqlalchemy import URL, Connection, event, exc, text
+
+from sealmark.core.errors import first_line
+from sealmark.registry.audit import schema
+from sealmark.registry.audit.errors import AuditError
+
+T = TypeVar("T")
+_VERSION_TABLE = "sealmark_schema"
+_PATIENCE_SECONDS = 60
+
+
+def parse_url(given: str) -> URL:
+    """With the driver spelt out, and a SQLite path made absolute."""
+    try:
+        url = sqlalchemy.make_url(given)
+    except (exc.ArgumentError, ValueError):
+        url = None
+    if url is None or "@" in f"{url.host}{url.database if url.password else ''}":
+        raise AuditError(
+            "the database URL is malformed; write sqlite:///FILE or "
+            "postgresql://USER:PASSWORD@HOST/NAME, with %40 for an @ in the password"
+        )
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        return URL.create("sqlite", database=str(Path(str(url.database)).expanduser().absolute()))
+    raise AuditError("the log needs a SQLite file or PostgreSQL; give a URL of either")
+
+
+class Database:
+    def __init__(self, url: URL) -> None:
+        self.name = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
+        passwords = [url.password, *url.normalized_query.get("password", ())]
+        self._passwords = [str(password) for password in passwords if password]
+        self.file = Path(url.database or "") if url.drivername == "sqlite" else None
+        options: dict[str, Any] = {"connect_args": {"timeout": _PATIENCE_SECONDS}}
+        if not self.file:
+            patience = {"connect_timeout": url.query.get("connect_timeout", 10)}
+            options = {"connect_args": patience, "isolation_level": "READ COMMITTED"}
+        try:
+            self.engine = sqlalchemy.create_engine(
+                url, pool_pre_ping=not self.file, hide_parameters=True, **options
+            )
+        except ImportError:
+            raise AuditError(
+                "PostgreSQL needs its driver; install Sealmark with the extra `postgresql`"
+            ) from None
+        event.listen(self.engine, "connect", self._prepare)
+        if self.file:  # the driver would leave schema changes outside the transaction
+            event.listen(self.engine, "begin", lambda link: link.exec_driver_sql("BEGIN"))
+
+    def run(self, work: Callable[[Connection], T]) -> T:
+        """Do `work` in one transaction, committed by the time this returns."""
+        if self.file and not self.file.exists():  # connecting would start an empty one
+            raise AuditError(f"the audit log {self.file} is missing; restore it from a backup")
+        try:
+            with self.engine.begin() as connection:
+                return work(connection)
+        except exc.SQLAlchemyError as error:
+            reason = first_line(getattr(error, "orig", None) or error)
+        for password in self._passwords:
+            reason = reason.replace(password, "***")
+        # Raised out here, so that no chained error holds the password.
+        raise AuditError(
+            f"the audit log at {self.file or self.name} failed ({reason}); "
+            "check that it is reachable and has space, then try again"
+        )
+
+    def migrate(self, create: bool = False) -> None:
+        """Bring the schema up to date. Unless `create`, there must be one already."""
+        revision = self.run(_revision)
+        if revision is None and not create:
+            raise AuditError(f"there is no audit log in {self.file or self.name}; restore it")
+        if revision != schema.REVISION:
+            self.run(_upgrade)
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+    def _prepare(self, link: Any, _: object) -> None:
+        if self.file:
+            link.isolation_level = None
+            link.execute("PRAGMA synchronous = EXTRA")  # a commit must outlast a power cut
+        else:
+            link.execute("SET synchronous_commit = on")
+            link.execute(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
+            link.commit()
+
+
+def _revision(connection: Connection) -> str | None:
+    if not sqlalchemy.inspect(connection).has_table(_VERSION_TABLE):
+        return None
+    revision: str | None = connection.scalar(text(f"SELECT version_num FROM {_VERSION_TABLE}"))
+    return revision
+
+
+def _upgrade(connection: Connection) -> None:
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
+    config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
+    config.set_main_option("script_location", f"{__package__}:migrations")
+    try:
+        command.upgrade(config, "head")
+    except CommandError:
+        raise AuditError("the audit log's schema is too new; upgrade Sealmark") from None

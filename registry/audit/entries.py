@@ -1,0 +1,94 @@
+"""What the log records. An entry holds no pixels, captions, paths, scores or nonces."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from sealmark.core.profile import Profile
+from sealmark.core.signet import Signet
+from sealmark.core.verdict import Decision
+from sealmark.registry.audit.errors import AuditError
+
+VERSION = 1
+SEARCHABLE = ("time", "kind", "event", "sha256", "verdict", "key_id", "actor", "case")
+"""The fields that the database also keeps in columns."""
+
+Entry = dict[str, Any]
+
+
+def canonical(entry: Entry) -> bytes:
+    """Sorted keys, no spaces, ASCII. Fractions are written as text, so one form suffices."""
+    return json.dumps(entry, sort_keys=True, separators=(",", ":"), allow_nan=False).encode()
+
+
+def parse(body: bytes) -> Entry:
+    """Raises `ValueError` if it is no entry."""
+    entry = json.loads(body)
+    if not isinstance(entry, dict) or not isinstance(entry.get("version"), int):
+        raise ValueError("it is not an entry")
+    return entry
+
+
+def require_known(entry: Entry) -> Entry:
+    if entry["version"] != VERSION:
+        raise AuditError(f"the entry is of version {entry['version']}; upgrade Sealmark to read it")
+    return entry
+
+
+def timestamp(time: datetime) -> str:
+    """Of fixed width, so that text order is time order."""
+    return time.astimezone(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def profile_digest(profile: Profile) -> str:
+    return hashlib.sha256(profile.toml().encode()).hexdigest()
+
+
+def decision_entries(
+    decisions: Sequence[Decision], signets: Sequence[Signet], time: datetime
+) -> list[Entry]:
+    keys = {signet.key_id: _searched(signet) for signet in signets}
+    return [
+        _header("decision", time)
+        | {
+            "sha256": decision.sha256,
+            "verdict": str(decision.verdict),
+            "findings": decision.findings.as_json(),
+            "key_id": decision.key_id,
+            "keys": [keys[key_id] for key_id in decision.keys_searched],
+            "fpr": repr(float(decision.fpr)),
+            "effort": str(decision.effort),
+            "actor": decision.actor,
+            "case": decision.case,
+        }
+        for decision in decisions
+    ]
+
+
+def key_entry(key_id: str, event: str, time: datetime) -> Entry:
+    return _header("key", time) | {"key_id": key_id, "event": event}
+
+
+def _searched(signet: Signet) -> Entry:
+    profile = signet.stack.profile
+    limits = profile.calibration.model_dump() if profile.calibration else {}
+    names = ("accept", "reject", "region")
+    return {
+        "id": signet.key_id,
+        "profile": profile_digest(profile),
+        "revoked": signet.revoked,
+        "thresholds": {name: repr(limits[name]) for name in names if limits.get(name)},
+    }
+
+
+def _header(kind: str, time: datetime) -> Entry:
+    return {"version": VERSION, "kind": kind, "time": timestamp(time), "software": _software()}
+
+
+@cache
+def _software() -> str:
+    return f"sealmark {version('sealmark')}"

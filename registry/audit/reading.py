@@ -1,0 +1,85 @@
+"""Reads the database in pages, so that memory stays flat and writers are never kept waiting."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, func, select
+
+from sealmark.registry.audit import entries, merkle, schema
+from sealmark.registry.audit.errors import Contradiction
+from sealmark.registry.audit.log import AuditLog
+from sealmark.registry.audit.notes import Checkpoint
+from sealmark.registry.audit.recomputing import Record
+
+_PAGE = 2000
+_table = schema.entries
+
+
+def signed_head(log: AuditLog) -> Checkpoint:
+    """The database's checkpoint, unchecked against the tree: recomputing says more exactly why."""
+    query = select(schema.head.c.size, schema.head.c.checkpoint)
+    return log.open_head(log.database.run(lambda connection: connection.execute(query).all()))
+
+
+def records(log: AuditLog, size: int) -> Iterator[Record]:
+    """The first `size` entries with their stored nodes, and then any that no checkpoint covers."""
+    for page in _pages(log, [_table.c.position < size]):
+        first = merkle.stored_count(max(0, page[0].position))
+        nodes = log.database.run(partial(_nodes, first=first, count=2 * len(page) + 64))
+        for row in page:
+            span = range(*(merkle.stored_count(row.position + step) for step in (0, 1)))
+            body = row.body if isinstance(row.body, bytes) else b""
+            yield Record(row.position, body, [nodes.get(position) for position in span])
+            # `list` searches these copies, so a changed one would hide the entry.
+            entry = _entry(row)
+            if any(entry.get(field) != row._mapping[field] for field in entries.SEARCHABLE):
+                raise Contradiction(f"entry {row.position} has a search column that was changed")
+    # Against the head of this very moment, since others may have appended meanwhile.
+    now = select(schema.head.c.size).scalar_subquery()
+    stray = select(func.min(_table.c.position)).where(_table.c.position >= now)
+    if (position := log.database.run(lambda connection: connection.scalar(stray))) is not None:
+        raise Contradiction(f"entry {position} was inserted: no checkpoint covers it")
+
+
+def search(
+    log: AuditLog,
+    any_of: Mapping[str, Sequence[str]],
+    key_prefix: str | None = None,
+    since: str | None = None,
+    before: str | None = None,
+) -> Iterator[tuple[int, entries.Entry]]:
+    """The entries, oldest first, in which each field named in `any_of` has one of its values."""
+    conditions: list[ColumnElement[bool]] = [_table.c[f].in_(v) for f, v in any_of.items()]
+    if key_prefix:
+        conditions.append(_table.c.key_id.startswith(key_prefix, autoescape=True))
+    if since:
+        conditions.append(_table.c.time >= since)
+    if before:
+        conditions.append(_table.c.time < before)
+    for page in _pages(log, conditions):
+        for row in page:
+            yield row.position, _entry(row)
+
+
+def _entry(row: Row[Any]) -> entries.Entry:
+    with suppress(ValueError, TypeError):
+        return entries.parse(row.body)
+    raise Contradiction(f"entry {row.position} is unreadable")
+
+
+def _pages(log: AuditLog, conditions: Sequence[ColumnElement[bool]]) -> Iterator[Sequence[Any]]:
+    query = everything = select(_table).where(*conditions).order_by(_table.c.position).limit(_PAGE)
+    while page := log.database.run(partial(_rows, query=query)):
+        yield page
+        query = everything.where(_table.c.position > page[-1].position)
+
+
+def _rows(connection: Connection, query: Any) -> Sequence[Any]:
+    return connection.execute(query).all()
+
+
+def _nodes(connection: Connection, first: int, count: int) -> dict[int, bytes]:
+    query = select(schema.nodes).where(schema.nodes.c.position.between(first, first + count))
+    return {row.position: row.hash for row in connection.execute(query)}

@@ -1,0 +1,64 @@
+"""A store's keys, as a running program sees them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sealmark.core.errors import KeyringError
+from sealmark.core.signet import Signet
+from sealmark.core.stack import Workshop
+from sealmark.registry.keyring import Entry
+
+if TYPE_CHECKING:
+    from sealmark.registry.store import Store
+
+
+class LiveKeys:
+    """Follows the keyring file, so that a rotation or revocation needs no restart."""
+
+    def __init__(self, store: Store, workshop: Workshop) -> None:
+        self._store, self._workshop = store, workshop
+        self._load()
+
+    def active(self) -> Signet:
+        self._refresh()
+        if (entry := self._keyring.active) is None:
+            raise KeyringError(
+                f"no key in {self._store.path} is active; "
+                "run `sealmark keys rotate`, or `sealmark keys activate ID`"
+            )
+        return self._signet(entry)
+
+    def all(self) -> Sequence[Signet]:
+        self._refresh()
+        # A key whose models were never pinned has sealed nothing, and must not block the rest.
+        entries = [e for e in self._keyring.keys if not e.pending] or self._keyring.keys[-1:]
+        return [self._signet(entry) for entry in reversed(entries)]
+
+    def profile_path(self, key_id: str) -> Path:
+        return self._store.profile_path(key_id)
+
+    def _stamp(self) -> tuple[int, ...]:
+        with suppress(OSError):
+            status = self._store.keyring_path.stat()
+            return status.st_ino, status.st_mtime_ns, status.st_size
+        return ()
+
+    def _refresh(self) -> None:
+        if self._stamp() != self._seen:
+            self._load()
+
+    def _load(self) -> None:
+        stamp, keyring = self._stamp(), self._store.keyring()
+        self._stacks = {e.id: self._store.stack(e, self._workshop) for e in keyring.keys}
+        self._signets: dict[str, Signet] = {}
+        self._seen, self._keyring = stamp, keyring
+
+    def _signet(self, entry: Entry) -> Signet:
+        if entry.id not in self._signets:
+            stack = self._store.settle(entry, self._stacks[entry.id], self._workshop)
+            self._signets[entry.id] = self._store.signet(entry, stack)
+        return self._signets[entry.id]

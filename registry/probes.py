@@ -1,0 +1,119 @@
+"""Notices when a key's models no longer compute what they did when it was first used.
+
+Weights are pinned, but libraries change, and a drifted embedder would call honest images forged.
+"""
+
+import json
+import logging
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from filelock import FileLock
+from PIL import Image
+from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
+
+from sealmark.core.arrays import Floats, checked
+from sealmark.core.errors import DriftError, KeyringError, RequestError
+from sealmark.core.files import replace_private
+from sealmark.core.keys import seed_noise
+from sealmark.core.pins import identity
+from sealmark.core.signet import Role
+from sealmark.core.sizes import Size
+from sealmark.core.stack import Stack
+
+TOLERANCE_DEGREES = 10.0
+_PICTURES = 5
+_SKETCH = 512
+_log = logging.getLogger(__name__)
+
+
+class Probe(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    recorded: AwareDatetime
+    rows: list[list[float]]
+
+
+class Probes(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    version: Literal[1] = 1
+    probes: dict[str, Probe] = {}
+    """By role, size and options, since the inverter's may be changed on purpose."""
+
+    @classmethod
+    def read(cls, path: Path) -> "Probes":
+        try:
+            return cls.model_validate_json(path.read_bytes())
+        except FileNotFoundError:
+            return cls()
+        except (OSError, ValidationError):
+            raise KeyringError(f"{path} is damaged or too new; restore it, or upgrade") from None
+
+    def merge_into(self, path: Path) -> None:
+        """The earlier record wins: it is nearer to the images."""
+        path.parent.mkdir(mode=0o700, exist_ok=True)
+        with FileLock(path.with_name("lock"), mode=0o600):
+            both = [*Probes.read(path).probes.items(), *self.probes.items()]
+            merged = dict(sorted(both, key=lambda pair: pair[1].recorded, reverse=True))
+            replace_private(path, Probes(probes=merged).model_dump_json().encode() + b"\n")
+
+
+class DriftCheck:
+    """Checks each role once, when it is first needed."""
+
+    def __init__(self, path: Path, stack: Stack, size: Size) -> None:
+        self._path, self._stack, self._size = path, stack, size
+        self._passed: set[Role] = set()
+
+    def __call__(self, role: Role) -> None:
+        if role in self._passed:
+            return
+        table = {key: identity(value) for key, value in self._stack.profile.table(role).items()}
+        name, rows = f"{role} {self._size} {json.dumps(table, sort_keys=True)}", self._measure(role)
+        if probe := Probes.read(self._path).probes.get(name):
+            if (degrees := _drift(np.array(probe.rows, np.float32), rows)) > TOLERANCE_DEGREES:
+                raise DriftError(
+                    f"the {role} of key {self._path.stem[:8]} has drifted {degrees:.0f} degrees "
+                    f"since {probe.recorded:%Y-%m-%d}, so its verdicts can't be trusted; "
+                    "go back to the library versions and weights of that time"
+                )
+        else:
+            rounded = rows.astype(float).round(5).tolist()
+            probe = Probe(recorded=datetime.now(UTC), rows=rounded)
+            try:
+                Probes(probes={name: probe}).merge_into(self._path)
+            except (OSError, RequestError):
+                _log.warning("Can't write %s, so drift in the models will go unseen.", self._path)
+        self._passed.add(role)
+
+    def _measure(self, role: Role) -> Floats:
+        stack = self._stack
+        size = self._size
+        if role == "embedder":
+            return stack.centred(stack.embed(list(_pictures(size, _PICTURES))))
+        encoded = stack.encode(list(_pictures(size, 1)))
+        estimate = checked(stack.inverter.estimate(encoded, 0), encoded.shape, "inverter").ravel()
+        return estimate[None, :: max(1, len(estimate) // _SKETCH) | 1]
+
+
+def _pictures(size: tuple[int, int], count: int) -> Iterable[Image.Image]:
+    """Coloured blocks under grain, made without any library's resampling."""
+    width, height = size
+    y, x = np.indices((height, width))
+    for index in range(count):
+        blocks = seed_noise(index, 0, 3, 3, 3)[3 * y // height, 3 * x // width]
+        grain = seed_noise(index, 0, 32, 32, 1)[32 * y // height, 32 * x // width]
+        yield Image.fromarray((128 + 55 * blocks + 20 * grain).clip(0, 255).astype(np.uint8))
+
+
+def _drift(then: Floats, now: Floats) -> float:
+    """The median angle: rounding alone can flip one caption that was a near tie."""
+    if then.shape != now.shape:
+        return 180.0
+    lengths = np.linalg.norm(then, axis=1) * np.linalg.norm(now, axis=1)
+    cosines = (then * now).sum(axis=1) / np.maximum(lengths, 1e-20)
+    return float(np.degrees(np.median(np.arccos(cosines.clip(-1, 1)))))

@@ -1,0 +1,190 @@
+"""Moves keys between homes, in one encrypted file that can carry their models too."""
+
+import hashlib
+import secrets
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Annotated, Literal
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from sealmark.core.errors import KeyringError
+from sealmark.core.files import creating, writing
+from sealmark.core.hookspecs import KeyEvent
+from sealmark.core.pins import REVISION, Pin
+from sealmark.core.profile import Profile
+from sealmark.core.stack import Workshop
+from sealmark.registry import vault
+from sealmark.registry.keyring import Keyring
+from sealmark.registry.probes import Probes
+from sealmark.registry.store import Store
+
+_MANIFEST = "manifest"
+_MAX_MANIFEST = 2**28
+_CHUNK = 2**22
+_NONCE = bytes(12)  # each file has a key of its own
+_PART = r"[^/\\:.\x00][^/\\:\x00]*"
+_CONFIG = ConfigDict(
+    extra="forbid", hide_input_in_errors=True, ser_json_bytes="hex", val_json_bytes="hex"
+)
+
+
+class _File(BaseModel):
+    model_config = _CONFIG
+
+    name: str = Field(pattern=rf"^{_PART}(/{_PART})*$")
+    """Relative, with no part that is hidden or leads upwards."""
+    member: str
+    sha256: bytes
+    key: bytes = Field(repr=False, min_length=32, max_length=32)
+    tag: bytes = Field(min_length=16, max_length=16)
+
+
+class _Manifest(BaseModel):
+    model_config = _CONFIG
+
+    version: Literal[1] = 1
+    keyring: Keyring
+    profiles: dict[str, Profile]
+    probes: dict[str, Probes]
+    models: dict[Annotated[str, Field(pattern=rf"^({REVISION})$")], list[_File]] = {}
+
+
+@dataclass(frozen=True)
+class Imported:
+    before: Keyring
+    after: Keyring
+    models: int
+
+
+def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = False) -> Keyring:
+    """Write every key, with its profile and probes. The log's signing key is not among them."""
+    vault.require_strong(passphrase)
+    workshop = Workshop(store.catalog)
+    with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
+        keys = store.keyring().keys
+        # Pinned first, or two homes could pin one key to different revisions.
+        stacks = {
+            e.id: store.settle(e, store.stack(e, workshop), workshop)
+            for e in keys
+            if not e.pending or e.state in ("staged", "active")
+        }
+        keyring = Keyring(keys=[entry for entry in store.keyring().keys if entry.id in stacks])
+        models: dict[str, list[_File]] = {}
+        for entry in keyring.keys if with_models else ():
+            signet = store.signet(entry, stacks[entry.id])
+            signet.check("inverter")  # also fetches the weights
+            signet.check("embedder")
+            for model in signet.stack.models().values():
+                if (revision := str(Pin.parse(model.pin()).revision)) not in models:
+                    models[revision] = [_pack(archive, *pair) for pair in model.files().items()]
+        manifest = _Manifest(
+            keyring=keyring,
+            profiles={key_id: stack.profile for key_id, stack in stacks.items()},
+            probes={key_id: Probes.read(store.probes_path(key_id)) for key_id in stacks},
+            models=models,
+        )
+        sealed = vault.encrypt("key-export", manifest.model_dump_json().encode(), passphrase)
+        archive.writestr(_MANIFEST, sealed)
+        store.announce(KeyEvent(entry.id, "exported") for entry in keyring.keys)
+    return keyring
+
+
+def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Imported:
+    """Merge an export into the home. No key is lost, and no revocation undone."""
+    workshop = Workshop(store.catalog)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            manifest = _read_manifest(archive, passphrase, f"export {path}")
+            for entry in manifest.keyring.keys:  # a missing plugin would make the home unusable
+                store.stack(entry, workshop, manifest.profiles[entry.id])
+            for revision, files in manifest.models.items():
+                _unpack(archive, files, store.model_path(revision), store.path)
+    except OSError as error:
+        raise KeyringError(f"can't read export {path} ({error.strerror}); check the path") from None
+    except (zipfile.BadZipFile, KeyError, EOFError, InvalidTag):
+        raise KeyringError(f"{path} is damaged, or is no key export; get a whole copy") from None
+
+    before = Keyring()
+
+    def edit(keyring: Keyring) -> Keyring:
+        nonlocal before
+        before, merged = keyring, keyring.merged(manifest.keyring)
+        for entry in manifest.keyring.keys:
+            known = any(own.id == entry.id for own in keyring.keys)
+            own = store.profile_path(entry.id)
+            profile = Profile.read(own) if known and own.exists() else manifest.profiles[entry.id]
+            declared = [str(size) for size in workshop.assemble(profile).generator.sizes]
+            added = [size for size in merged.find(entry.id).sizes if size not in declared]
+            if added:
+                profile = profile.replace(generator=profile.generator | {"sizes": declared + added})
+            if added or not (known and own.exists()):
+                store.write_profile(entry.id, profile)
+            with writing(store.probes_path(entry.id)):
+                manifest.probes[entry.id].merge_into(store.probes_path(entry.id))
+        return merged
+
+    after = store.change(edit, may_start=True)
+    store.announce(KeyEvent(entry.id, "imported") for entry in manifest.keyring.keys)
+    return Imported(before, after, len(manifest.models))
+
+
+def _read_manifest(archive: zipfile.ZipFile, passphrase: vault.Passphrase, what: str) -> _Manifest:
+    with archive.open(_MANIFEST) as file:
+        sealed = file.read(_MAX_MANIFEST)
+    try:
+        return _Manifest.model_validate_json(vault.decrypt("key-export", sealed, passphrase, what))
+    except ValidationError:
+        pass  # raised below, so that no chained error holds the secrets
+    raise KeyringError(f"{what} is malformed or of a newer version; upgrade Sealmark")
+
+
+def _pack(archive: zipfile.ZipFile, name: str, source: Path) -> _File:
+    key, digest = secrets.token_bytes(32), hashlib.sha256()
+    member, cipher = (
+        f"files/{len(archive.filelist)}",
+        Cipher(algorithms.AES(key), modes.GCM(_NONCE)),
+    )
+    encryptor = cipher.encryptor()
+    with source.open("rb") as file, archive.open(member, "w", force_zip64=True) as packed:
+        for chunk in _chunks(file):
+            digest.update(chunk)
+            packed.write(encryptor.update(chunk))
+        packed.write(encryptor.finalize())
+    return _File(name=name, member=member, sha256=digest.digest(), key=key, tag=encryptor.tag)
+
+
+def _unpack(archive: zipfile.ZipFile, files: list[_File], folder: Path, home: Path) -> None:
+    """The folder appears whole and checked, or not at all."""
+    if folder.is_dir():
+        return
+    with writing(folder):
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder.parent.mkdir(mode=0o700, exist_ok=True)
+        staging = Path(tempfile.mkdtemp(prefix=".", dir=folder.parent))
+        try:
+            for entry in files:
+                cipher = Cipher(algorithms.AES(entry.key), modes.GCM(_NONCE, entry.tag))
+                decryptor, target = cipher.decryptor(), staging / entry.name
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with archive.open(entry.member) as packed, target.open("w+b") as file:
+                    file.writelines(map(decryptor.update, _chunks(packed)))
+                    file.write(decryptor.finalize())
+                    file.seek(0)
+                    if hashlib.file_digest(file, "sha256").digest() != entry.sha256:
+                        raise InvalidTag
+            if not folder.is_dir():
+                staging.rename(folder)
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, _CHUNK), b"")
