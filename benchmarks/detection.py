@@ -100,6 +100,7 @@ def honest_wear(corpus: Corpus) -> None:
         "Blur 2": partial(wear.blur, radius=2),
         "Noise 0.1": partial(wear.add_noise, sigma=0.1, random=random),
         "Twice as bright": lambda image: ImageEnhance.Brightness(image).enhance(2),
+        "Auto-levels": ImageOps.autocontrast,
         "A plain sky, then JPEG 75": lambda image: wear.jpeg(wear.plain_sky(image), 75),
         "A white background": wear.white_background,
     }
@@ -167,13 +168,10 @@ def unmarked(corpus: Corpus, efforts: Sequence[tuple[str, int]]) -> None:
     pool = corpus.plain(PLAIN_COUNT) + photo_crops(800, 128, random)
     order = random.permutation(len(pool))
     for effort, count in efforts:
-        found = [
-            sum(
-                d.verdict != "unmarked"
-                for d in decide(corpus, [pool[i] for i in order[:count]], effort=effort, fpr=fpr)
-            )
-            for fpr in (1e-6, 0.01)
-        ]
+        # One pass serves both rates: the looser one only makes the nonce search go further.
+        decisions = decide(corpus, [pool[i] for i in order[:count]], effort=effort, fpr=0.01)
+        found = [sum(d.log10_p <= np.log10(rate) for d in decisions) for rate in (1e-6, 0.01)]
+        assert found[1] == sum(decision.verdict != "unmarked" for decision in decisions)
         limit = int(stats.binom.ppf(0.999, count, 0.01))
         print("", f"`{effort}`", count, *found, limit, "", sep=" | ", flush=True)
 

@@ -9,6 +9,7 @@ from sealmark.core.images import has_image_header
 
 _SUFFIXES = {".avif", ".heic", ".heif", ".jfif", ".jxl", ".webp"}
 """Those that `mimetypes` may not know."""
+_DRAWINGS = {".ico", ".svg"}
 
 
 def expand(paths: Iterable[str]) -> Iterator[str]:
@@ -43,4 +44,4 @@ def _named_as_image(path: Path) -> bool:
     if path.name.startswith("._"):  # macOS leaves one of these beside each file that it copies
         return False
     kind = mimetypes.types_map.get(suffix := path.suffix.lower(), "")
-    return suffix in _SUFFIXES or kind.startswith("image/")
+    return suffix in _SUFFIXES or (kind.startswith("image/") and suffix not in _DRAWINGS)

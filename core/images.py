@@ -102,7 +102,7 @@ def _read_file(path: Path) -> bytes:
                 _require_length(length)
             return file.read(MAX_BYTES + 1)  # a pipe states no length
     except IsADirectoryError:
-        raise ImageError("this is a folder, with no image to read; name an image file") from None
+        raise ImageError("no image was found in this folder; name an image file") from None
     except (OSError, ValueError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise ImageError(f"the file can't be read ({reason}); check the path") from None

@@ -3,10 +3,13 @@
 Such an image may well mean something else to the embedder, so a mismatch is no sign of forgery.
 """
 
+from itertools import product
+
 import numpy as np
 from PIL import Image, ImageEnhance, ImageOps
 
 _MAX_CLIPPED = 0.08
+_WEAKER = 0.6
 
 
 def clipped(image: Image.Image) -> np.typing.NDArray[np.bool_]:
@@ -30,8 +33,13 @@ def is_monochrome(image: Image.Image) -> bool:
 
 
 def restorations(image: Image.Image) -> list[Image.Image]:
-    """What a darkened or faded image may have looked like before."""
+    """What a darkened, faded or auto-levelled image may have looked like before."""
     stretched = ImageOps.autocontrast(image, cutoff=0.5, preserve_tone=True)
     peak = float(np.percentile(np.asarray(image).max(axis=2), 99))
     brightened = ImageEnhance.Brightness(image).enhance(235 / max(peak, 1))
-    return [stretched, brightened, *(ImageEnhance.Color(image).enhance(f) for f in (2, 4))]
+    saturated = [ImageEnhance.Color(image).enhance(factor) for factor in (2, 4)]
+    # Auto-levels stretches the channels that were weak, so try each one or two weaker again.
+    gains = [gain for gain in product((1, _WEAKER), repeat=3) if len(set(gain)) > 1]
+    pixels = np.asarray(image)
+    balanced = [Image.fromarray((pixels * gain).round().astype(np.uint8)) for gain in gains]
+    return [stretched, brightened, *saturated, *balanced]

@@ -121,7 +121,9 @@ def compose(
         if basis is None and layer is base and calibration:
             basis = finish(_without_calibration(base)).basis(fitted)
         if basis in (None, profile.basis(fitted)):
-            inherited = calibration if "basis" in calibration else inherited | calibration
+            if inherited and calibration and "basis" not in calibration:
+                calibration = inherited | {"fitted": False} | calibration  # set by hand
+            inherited = calibration or inherited
     if inherited:
         profile = Profile.from_tables(profile.tables() | {"calibration": inherited}, source)
     profile = profile.calibrated(profile.calibration)

@@ -145,6 +145,8 @@ class Judgement:
     """By cell, the region that lacks the mark, when that test fails."""
     absence: Floats | None = None
     """By cell, from 0 to 1: how far the mark is missing where it should be."""
+    suspect: bool = False
+    """The region test is undecided because it came near failing, not for want of evidence."""
 
 
 @runtime_checkable

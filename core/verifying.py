@@ -65,6 +65,11 @@ def _decide(decision: Decision, hit: Hit) -> Decision:
     if findings.verdict() == Verdict.FORGED and (excuse := _excuse(hit)):
         findings = replace(findings, content=Finding.UNDECIDED)
         notes.append(f"{excuse}, so a change of meaning proves nothing.")
+    if findings.verdict() == Verdict.AUTHENTIC and hit.judgement.suspect:
+        findings = Findings(Finding.PASS)  # the content can't be vouched for if part is not ours
+        notes.append("The mark is weak in one region, though not clearly missing.")
+    elif findings.verdict() == Verdict.AUTHENTIC and findings.region != Finding.PASS:
+        notes.append("It could not be tested for a pasted region.")
     verdict = findings.verdict(hit.signet.revoked)
     return replace(
         decision,

@@ -33,8 +33,9 @@ class Family:
 
 
 def upright(sizes: Sequence[Size], image: Image) -> list[Pose]:
-    """Any resizing of a declared size."""
-    return list(_fitted(sizes, image, WHOLE, 0, False))
+    """The declared sizes of the image's shape; or, since it must have been stretched, all."""
+    alike = [size for size in sizes if _alike(size, image.size)]
+    return [Pose(size, Box.centred(*size)) for size in alike or sizes]
 
 
 def turned_or_framed(sizes: Sequence[Size], image: Image) -> list[Pose]:
@@ -42,8 +43,13 @@ def turned_or_framed(sizes: Sequence[Size], image: Image) -> list[Pose]:
     boxes = [WHOLE, *content_boxes(image)]
     # The further guesses at a border count only where they leave a declared shape.
     boxes[2:] = [box for box in boxes[2:] if _has_declared_shape(sizes, image, box)]
-    ways = list(product(boxes, (0, 90, 180, 270), (False, True)))[1:]
-    return [pose for way in ways for pose in _fitted(sizes, image, *way)]
+    ways = product(boxes, (0, 90, 180, 270), (False, True))
+    poses = [pose for way in ways for pose in _fitted(sizes, image, *way)]
+    poses += [Pose(size, Box.centred(*size)) for size in sizes]
+    if not _alike(sizes[0], image.size):  # or every unmarked image of the usual size would pay
+        poses += [pose for size in sizes for pose in _beside_bars(size, image)]
+    tried = upright(sizes, image)
+    return [pose for pose in dict.fromkeys(poses) if pose not in tried]
 
 
 def rotations(size: Size, cell: float, image: Image, slight: bool) -> Iterator[Family]:
@@ -60,7 +66,7 @@ def rotations(size: Size, cell: float, image: Image, slight: bool) -> Iterator[F
             zoom = max(grown[0] / size.width, grown[1] / size.height)
             frames.append((size.width / zoom, size.height / zoom))
         for width, height in frames:
-            if abs(math.log(width * image.height / (height * image.width))) <= _ASPECT_SLACK:
+            if _alike((width, height), image.size):
                 yield Family(Pose(size, Box.centred(width, height), degrees))
 
 
@@ -98,6 +104,23 @@ def _fitted(
         yield Pose(size, Box.centred(*size[::order]), degrees, mirrored, content)
 
 
+def _beside_bars(size: Size, image: Image) -> Iterator[Pose]:
+    """A bar with a caption in it is not plain, but the picture lies at an edge or in the middle."""
+    if _alike(size, image.size):
+        return
+    scale = min(image.width / size.width, image.height / size.height)
+    width, height = (min(1, round(scale * a) / b) for a, b in zip(size, image.size, strict=True))
+    for place in (0, 0.5, 1):
+        left, top = place * (1 - width), place * (1 - height)
+        content = Box(left, top, min(1, left + width), min(1, top + height))
+        yield Pose(size, Box.centred(*size), content=content)
+
+
 def _has_declared_shape(sizes: Sequence[Size], image: Image, box: Box) -> bool:
-    aspect = abs(math.log(box.width * image.width / (box.height * image.height)))
-    return any(abs(aspect - abs(math.log(w / h))) <= _ASPECT_SLACK for w, h in sizes)
+    shape = box.width * image.width, box.height * image.height
+    return any(_alike(size, shape) or _alike(size, shape[::-1]) for size in sizes)
+
+
+def _alike(one: Sequence[float], other: Sequence[float]) -> bool:
+    """Whether two (width, height) have the same shape."""
+    return abs(math.log(one[0] * other[1] / (one[1] * other[0]))) <= _ASPECT_SLACK

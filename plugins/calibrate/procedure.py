@@ -79,6 +79,11 @@ def calibrate(
         )
     scores = [j.region_score for j in (*honest, *forged) if j.region_score is not None]
     region = fitting.fit_region(scores)
+    if scores and region is None:
+        raise CalibrationError(
+            f"the mark was mapped in only {len(scores)} images, too few to fit a region threshold; "
+            "run `sealmark calibrate` with a larger -n, or choose another model or scheme"
+        )
 
     fitted = Calibration(fitted=True, accept=accept, reject=reject, region=region, centre=centre)
     signet = signet_with(fitted)

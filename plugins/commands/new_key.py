@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import click
 
 from sealmark.core.cli.terminal import Terminal
+from sealmark.core.errors import ProfileError
 from sealmark.core.presets import DEFAULT_MODEL, DEFAULT_SCHEME, compose
 from sealmark.core.profile import Profile
 from sealmark.core.stack import Stack, Workshop
@@ -66,6 +67,11 @@ def prepare(
     if not profile.calibration and "calibration" in workshop.factory(profile, "detector").needs:
         out.note("This embedder has no thresholds on this model, so it is calibrated first.")
         profile = run_calibration(out, workshop, profile, prompts, SHORT_COUNT)
+    elif (limits := profile.calibration) and not limits.fitted and limits.region is None:
+        raise ProfileError(
+            "without a region threshold no paste would be seen; set calibration.region too, "
+            "or set no thresholds and have them fitted"
+        )
     if audit is not None:
         from sealmark.plugins.audit.operating import start_log
 

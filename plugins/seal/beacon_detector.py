@@ -98,6 +98,7 @@ class BeaconDetector:
 
         limits, narrow = self._limits, sighting.score < self._margin * clues.cut
         content = region = Finding.UNSUPPORTED
+        suspect = False
         if limits.accept and limits.reject:
             content = agreement.finding(limits.accept, limits.reject)
             spare = agreement.finding(
@@ -113,7 +114,7 @@ class BeaconDetector:
             narrow |= suspect
         foreign = regions.mask() if region == Finding.FAIL else None
         angle = agreement.angle()
-        return Judgement(content, region, angle, narrow, score, foreign, regions.absence())
+        return Judgement(content, region, angle, narrow, score, foreign, regions.absence(), suspect)
 
     def whiten(self, encoded: Floats, valid: Mask) -> Floats:
         return whitening.unit(self._sampler.above_anchor(whitening.sharp(encoded, valid)))

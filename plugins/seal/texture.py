@@ -9,8 +9,8 @@ from sealmark.core.legibility import clipped
 from sealmark.core.roles import View
 from sealmark.plugins.seal.whitening import smooth
 
-_FLAT = 0.07
-"""Detail, in squared levels, under which an area is plain: a smooth gradient has less."""
+_FLAT = 0.15
+"""Detail, in squared levels, under which an area is plain: a gradient has less, even as a JPEG."""
 
 
 def texture(view: View) -> tuple[Floats, Floats]:
@@ -26,7 +26,7 @@ def texture(view: View) -> tuple[Floats, Floats]:
         by_cell((smooth(luma, sigma) - smooth(luma, 2.5 * sigma)) ** 2), 3
     )
     # The edge of a plain area is busy but bears no mark either, so the area is grown over it.
-    least = ndimage.minimum_filter(power, 5)
+    least = ndimage.minimum_filter(power, 7)
     unclipped = 1 - by_cell(clipped(view.image).astype(np.float32))
-    fitness = least**2 / (least**2 + _FLAT**2) * unclipped * view.valid
+    fitness = least**4 / (least**4 + _FLAT**4) * unclipped * view.valid
     return power, np.asarray(fitness, np.float32)

@@ -67,6 +67,14 @@ def test_normal_effort_undoes_and_names_what_was_done(home, sealed, change, geom
     assert (decision.verdict, decision.geometry) == ("authentic", geometry)
 
 
+def test_a_stretched_copy_and_one_under_a_caption_bar_are_found(home, sealed, photos):
+    meme = photos[0].resize((128, 170))
+    meme.paste(sealed[0].image, (0, 42))
+    assert home.verify(meme).verdict == "authentic"
+    assert home.verify(sealed[0].image.resize((228, 128)), effort="quick").verdict == "authentic"
+    assert home.verify(sealed[0].image.resize((160, 128))).verdict == "authentic"
+
+
 def test_quick_effort_tries_only_resizing(home, sealed):
     decision = home.verify(ImageOps.mirror(sealed[0].image), effort="quick")
     assert (decision.verdict, decision.evidence.poses) == ("unmarked", 1)
@@ -103,9 +111,9 @@ def test_the_p_value_pays_for_every_key_and_try(home, make_home, sealed):
     image = sealed[0].image
     alone = log10_p([ours], image, Effort.QUICK)
     assert log10_p([theirs, ours], image, Effort.QUICK) - alone == pytest.approx(np.log10(2))
-    # Three rounds share the rate, and the second has seven poses.
+    # Three rounds share the rate, and the second has nine poses.
     mirrored = log10_p([ours], ImageOps.mirror(image), Effort.NORMAL)
-    assert mirrored - alone == pytest.approx(np.log10(3 * 7), abs=0.01)
+    assert mirrored - alone == pytest.approx(np.log10(3 * 9), abs=0.01)
 
 
 def test_the_whole_search_keeps_its_rate_over_many_keys(make_home, plain):

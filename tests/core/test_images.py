@@ -105,7 +105,7 @@ def test_a_large_image_keeps_its_true_size_and_the_callers_is_untouched():
 def test_folders_are_walked_and_only_what_is_plainly_no_image_is_skipped():
     png = saved(Image.new("RGB", (2, 2)), "PNG")
     wanted = {"A.PNG": png, "cut.jpg": b"", "download": png, "sub dir/é 猫.txt": png}
-    skipped = {"notes.txt": b"BMW", "._A.PNG": b"\0\5\26\7", ".DS_Store": b"\0", "a.mp4": b"x"}
+    skipped = {"notes.txt": b"BMW", "._A.PNG": b"\0\5\26\7", ".DS_Store": b"\0", "a.svg": b"<"}
     Path("top/sub dir").mkdir(parents=True)
     Path("empty").mkdir()
     for name, content in (wanted | skipped).items():
@@ -114,7 +114,7 @@ def test_folders_are_walked_and_only_what_is_plainly_no_image_is_skipped():
     os.mkfifo("top/pipe.png")
     found = list(expand(["top", "empty", "top/notes.txt"]))
     assert found == [*(f"top/{name}" for name in wanted), "empty", "top/notes.txt"]
-    with pytest.raises(ImageError, match="folder, with no image"):
+    with pytest.raises(ImageError, match="no image was found"):
         read_image("empty")
 
 

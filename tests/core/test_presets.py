@@ -37,6 +37,15 @@ def test_another_name_drops_the_old_keys_in_any_order(workshop):
     assert profile.inverter == {"name": "ddim", "steps": 5}
 
 
+def test_a_threshold_set_by_hand_is_not_called_fitted(workshop, cli):
+    preset, own = (compose(workshop, "mini", settings=s) for s in ([], ["calibration.accept=40"]))
+    assert (preset.calibration.fitted, own.calibration.fitted) == (True, False)
+    assert (own.calibration.region, own.shaping()) == (preset.calibration.region, preset.shaping())
+    settings = ["embedder.captions=3", "calibration.accept=55", "calibration.reject=75"]
+    result = cli("init", "--model", "mini", *(f"--set={setting}" for setting in settings))
+    assert "set calibration.region too" in result.err
+
+
 def test_another_embedder_never_inherits_thresholds(workshop, tmp_path):
     path = tmp_path / "edited.toml"
     path.write_text(compose(workshop, "mini").toml().replace("captions = 6", "captions = 2"))

@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
+from sealmark.core.images import read_image
 from sealmark.core.keys import Key, seed_noise
 from sealmark.core.profile import Calibration
 from sealmark.core.roles import View
+from sealmark.core.verifying import examine
 from sealmark.plugins.attacks import wear
 from sealmark.plugins.attacks.paste import paste
 from sealmark.plugins.seal.match_count import MatchCount
@@ -82,8 +84,9 @@ def test_two_pastes_both_show(home, sealed, photos):
         lambda image: ImageEnhance.Brightness(image).enhance(2),
         lambda image: ImageEnhance.Brightness(image).enhance(0.3),
         lambda image: ImageEnhance.Color(image).enhance(0.3),
+        ImageOps.autocontrast,
     ],
-    ids=["sky", "white", "compressed sky", "clipped", "dark", "faded"],
+    ids=["sky", "white", "compressed sky", "clipped", "dark", "faded", "auto-levels"],
 )
 def test_innocent_changes_are_not_accused(home, sealed, change):
     for decision in home.verify_many(change(one.image) for one in sealed[:3]):
@@ -114,3 +117,11 @@ def test_the_papers_spatial_test_given_a_good_inversion():
     pasted = judge(np.where(truth, other, estimate))
     assert pasted.region == "fail"
     assert overlap(pasted.foreign, truth) > 0.8
+
+
+def test_an_image_with_a_suspect_region_is_not_vouched_for(home, make_home, sealed):
+    (outcome,) = examine(home.keys.all(), [read_image(sealed[0].png)])
+    strict = make_home(settings=[f"calibration.region={outcome.judgement.region_score * 1.1}"])
+    decision = strict.verify(sealed[0].png)
+    assert (decision.verdict, decision.findings.region) == ("marked", "undecided")
+    assert "weak in one region" in decision.notes[0]
