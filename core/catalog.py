@@ -52,7 +52,7 @@ class Catalog:
             _add(manager, point.value, point.load)
         for plugin in plugins:
             _add(manager, getattr(plugin, "__name__", type(plugin).__name__), lambda p=plugin: p)
-        self.hooks = manager.hook
+        self.manager, self.hooks = manager, manager.hook
         self.offers: dict[str, dict[str, Offer]] = {kind: {} for kind in KINDS}
         for kind in KINDS:
             for hook in getattr(self.hooks, f"register_{kind}s").get_hookimpls():

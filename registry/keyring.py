@@ -132,7 +132,7 @@ class Keyring(BaseModel):
         return self.with_entries([*old, entry.moved("active")])
 
     def merged(self, other: "Keyring") -> "Keyring":
-        """Every key of both, each in its later state. A home goes on sealing with its own key."""
+        """Every key of both, each in its later state. An active key of our own stays so."""
         own = {entry.id: entry for entry in self.keys}
         arrivals = {}
         for entry in other.keys:

@@ -1,6 +1,7 @@
 """Moves keys between homes, in one encrypted file that can carry their models too."""
 
 import hashlib
+import logging
 import secrets
 import shutil
 import tempfile
@@ -15,17 +16,19 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sealmark.core.errors import KeyringError
+from sealmark.core.errors import KeyringError, ModelError
 from sealmark.core.files import creating, writing
 from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.pins import REVISION, Pin
 from sealmark.core.profile import Profile
-from sealmark.core.stack import Workshop
+from sealmark.core.signet import Signet
+from sealmark.core.stack import Stack, Workshop
 from sealmark.registry import vault
 from sealmark.registry.keyring import Keyring
 from sealmark.registry.probes import Probes
 from sealmark.registry.store import Store
 
+_log = logging.getLogger(__name__)
 _MANIFEST = "manifest"
 _MAX_MANIFEST = 2**28
 _CHUNK = 2**22
@@ -69,20 +72,14 @@ def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = F
     vault.require_strong(passphrase)
     workshop = Workshop(store.catalog)
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
-        keys = store.keyring().keys
-        # Pinned first, or two homes could pin one key to different revisions.
-        stacks = {
-            e.id: store.settle(e, store.stack(e, workshop), workshop)
-            for e in keys
-            if not e.pending or e.state in ("staged", "active")
-        }
+        stacks = _settled(store, workshop)
         keyring = Keyring(keys=[entry for entry in store.keyring().keys if entry.id in stacks])
         models: dict[str, list[_File]] = {}
-        for entry in keyring.keys if with_models else ():
-            signet = store.signet(entry, stacks[entry.id])
-            signet.check("inverter")  # also fetches the weights
-            signet.check("embedder")
-            for model in signet.stack.models().values():
+        for entry in keyring.keys:
+            # Another host must compare its models with the sealer's, not start a record of its own.
+            if with_models or not store.probes_path(entry.id).exists():
+                _probe(store.signet(entry, stacks[entry.id]), required=with_models)
+            for model in stacks[entry.id].models().values() if with_models else ():
                 if (revision := str(Pin.parse(model.pin()).revision)) not in models:
                     models[revision] = [_pack(archive, *pair) for pair in model.files().items()]
         manifest = _Manifest(
@@ -131,9 +128,34 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
                 manifest.probes[entry.id].merge_into(store.probes_path(entry.id))
         return merged
 
-    after = store.change(edit, may_start=True)
     store.announce(KeyEvent(entry.id, "imported") for entry in manifest.keyring.keys)
+    after = store.change(edit, may_start=True)
     return Imported(before, after, len(manifest.models))
+
+
+def _settled(store: Store, workshop: Workshop) -> dict[str, Stack]:
+    """By key id, each pinned stack: two homes must not pin one key to different revisions."""
+    stacks, faults = {}, []
+    for entry in store.keyring().keys:
+        try:
+            stacks[entry.id] = store.settle(entry, store.stack(entry, workshop), workshop)
+        except ModelError as error:
+            faults.append(error)
+            _log.warning("Key %s has sealed nothing and is left out: %s.", entry.id[:8], error)
+    if not stacks:
+        raise faults[0]
+    return stacks
+
+
+def _probe(signet: Signet, required: bool) -> None:
+    """This also fetches the weights."""
+    try:
+        signet.check("inverter")
+        signet.check("embedder")
+    except ModelError as error:
+        if required:
+            raise
+        _log.warning("Key %s goes without its probes: %s.", signet.key_id[:8], error)
 
 
 def _read_manifest(archive: zipfile.ZipFile, passphrase: vault.Passphrase, what: str) -> _Manifest:

@@ -24,14 +24,17 @@ def test_python_examples(page, home, monkeypatch):
     assert names["home"].verify(names["sealed"].image).ok
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/profiles.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/profiles.md", "docs/audit.md"])
 def test_shell_examples(page, cli, monkeypatch):
     monkeypatch.setattr("secrets.token_hex", lambda length: "07" * length)
     lines = "".join(blocks(page, "sh")).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("sealmark ")]
     assert commands
     for command in commands:
-        result = cli(*command[1:])
+        redirected = command[-2] == ">"
+        result = cli(*command[1 : -2 if redirected else None])
+        if redirected:
+            Path(command[-1]).write_text(result.out)
         assert result.status == 0, (command, result.err)
 
 

@@ -26,3 +26,34 @@ def test_a_frozen_home_verifies_its_images(folder, device, tmp_path):
 
 def test_every_scheme_and_generator_has_a_frozen_home():
     assert {"v1-mini", "v1-mini-seal", "v1-cifar10"} <= {path.name for path in HOMES}
+
+
+@pytest.fixture
+def audited(tmp_path, monkeypatch):
+    """A home with an encrypted keyring, probes and a log, and the files that it gave out."""
+    monkeypatch.setenv("SEALMARK_PASSPHRASE", "golden sample")
+    monkeypatch.chdir(shutil.copytree(Path(__file__).parent / "golden/v1-audit", tmp_path / "copy"))
+    monkeypatch.setenv("SEALMARK_HOME", "home")
+
+
+def test_a_frozen_log_opens_checks_replays_and_grows(audited, cli):
+    key, kept = ["--public-key", "public-key.txt"], ["--checkpoint", "checkpoint.txt"]
+    for command in (
+        ["audit", "verify", *key, *kept],
+        ["audit", "verify", "--export", "log.jsonl", *key, *kept],
+        ["audit", "check-receipt", "image.tlog-proof", *key, "--image", "image.png"],
+        ["audit", "replay", 1, "image.png"],
+        ["verify", "image.png"],
+        ["audit", "enable", "--signing-key", "signing-key.json"],
+        ["audit", "verify", *kept],
+    ):
+        result = cli(*command)
+        assert result.status == 0, (command, result.out, result.err)
+    assert [e["verdict"] for e in cli("audit", "list", "--json").json if "verdict" in e] == [
+        "authentic"
+    ] * 2
+
+
+def test_a_frozen_key_export_imports(audited, cli):
+    assert cli("keys", "import", "keys.sealmark", home="second").status == 0
+    assert cli("verify", "image.png", "--json").json[0]["verdict"] == "authentic"

@@ -1,5 +1,6 @@
 """The auditor's commands. With a public key, neither needs a home, a database or a model."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -37,7 +38,7 @@ def verify(
     catalog: Catalog, kept: tuple[Path, ...], export: Path | None, public_key: str | None
 ) -> int:
     """Recompute the whole tree, and name the first bad entry. Exits with 1 if there is one."""
-    key = _public_key(public_key) if public_key else None
+    key = None if public_key is None else _public_key(public_key)
     notes = {str(path): receipts.read_signed(path, "checkpoint") for path in kept}
     with terminal() as out:
         try:
@@ -129,5 +130,5 @@ def _recompute(
 
 
 def _public_key(given: str) -> PublicKey:
-    spelt_out = given.count("+") >= 2 and not Path(given[:255]).is_file()
+    spelt_out = (not given or "+" in given) and not os.path.isfile(given)  # noqa: PTH113 (may be too long)
     return PublicKey.parse(given if spelt_out else read_text(Path(given), "public key"))

@@ -41,6 +41,8 @@ def list_entries(
     """Show the entries that match every filter, oldest first. `audit verify` checks them."""
     from sealmark.registry.audit.reading import search
 
+    if "" in (image, key, since, until):
+        raise RequestError("a filter is empty; give it a value, or leave it out")
     any_of = {field: [value] for field, value in exact.items() if value is not None}
     if image:
         is_digest = re.fullmatch("[0-9a-fA-F]{64}", image) and not Path(image).exists()

@@ -116,6 +116,10 @@ def import_(catalog: Catalog, file: Path) -> None:
             was = before.get(entry.id)
             change = "new" if was is None else "unchanged" if was == entry.state else f"was {was}"
             out.say(entry.id, (f"  {entry.state:<9}", _STYLES.get(entry.state, "")), change)
+        if result.after.active is None:
+            out.say("No key is active here, so this home verifies but doesn't seal.")
+        if not result.before.keys:
+            out.say("The keyring has no passphrase; `sealmark keys encrypt` gives it one.")
         if result.models:
             out.say(f"The home holds {result.models} bundled models, in {store.path / 'models'}.")
 

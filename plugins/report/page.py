@@ -15,7 +15,7 @@ from sealmark.core.cli.terminal import printable
 from sealmark.core.errors import RequestError
 from sealmark.core.evidence import Evidence
 from sealmark.core.files import prepare_folder, writing
-from sealmark.core.verdict import Decision, Failure
+from sealmark.core.verdict import Decision, Failure, Finding
 
 _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
 _HEAT_COLOUR = (255, 40, 40)
@@ -66,7 +66,9 @@ def _is_ours(path: Path) -> bool:
 
 def _shown(decision: Decision) -> dict[str, Any]:
     evidence, preview = decision.evidence, decision.evidence.preview
-    heat = _heat_map(evidence, preview) if preview else None
+    heat = (
+        _heat_map(evidence, preview, decision.findings.region == Finding.FAIL) if preview else None
+    )
     return {
         **decision.as_json(),
         "sentence": decision.verdict.sentence,
@@ -83,14 +85,14 @@ def _shown(decision: Decision) -> dict[str, Any]:
     }
 
 
-def _heat_map(evidence: Evidence, preview: Image.Image) -> Image.Image | None:
+def _heat_map(evidence: Evidence, preview: Image.Image, outlined: bool) -> Image.Image | None:
     """The image in grey, red where the mark is missing, with the foreign region outlined."""
     if (heat := evidence.heat(preview.size)) is None:
         return None
     grey = preview.convert("L").point(lambda level: 70 + level * 0.65).convert("RGB")
     alpha = heat.filter(ImageFilter.GaussianBlur(6)).point(lambda level: level * 0.8)
     grey.paste(_HEAT_COLOUR, mask=alpha)
-    if mask := evidence.mask(preview.size):
+    if outlined and (mask := evidence.mask(preview.size)):
         for colour, width in (("white", 9), ("black", 5)):
             grown, shrunk = (
                 mask.filter(f(width)) for f in (ImageFilter.MaxFilter, ImageFilter.MinFilter)

@@ -22,7 +22,7 @@ def parse_url(given: str) -> URL:
         url = sqlalchemy.make_url(given)
     except (exc.ArgumentError, ValueError):
         url = None
-    if url is None or "@" in f"{url.host}{url.database if url.password else ''}":
+    if url is None or given.count("@") > 1:  # part of the password would be read as the host
         raise AuditError(
             "the database URL is malformed; write sqlite:///FILE or "
             "postgresql://USER:PASSWORD@HOST/NAME, with %40 for an @ in the password"
@@ -59,7 +59,7 @@ class Database:
     def run(self, work: Callable[[Connection], T]) -> T:
         """Do `work` in one transaction, committed by the time this returns."""
         if self.file and not self.file.exists():  # connecting would start an empty one
-            raise AuditError(f"the audit log {self.file} is missing; restore it from a backup")
+            raise AuditError(f"the audit log {self.file} is missing; restore it, or give its URL")
         try:
             with self.engine.begin() as connection:
                 return work(connection)

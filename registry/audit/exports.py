@@ -65,6 +65,8 @@ def read_export(path: Path, key: PublicKey) -> Iterator[tuple[Checkpoint, Iterat
             raise AuditError(f"{path} is not a JSON Lines export in UTF-8; ask for one (not CSV)")
         if header.get("version") != VERSION:
             raise AuditError(f"{path} is of version {header.get('version')}; upgrade Sealmark")
+        if header.keys() != {"format", "version", "checkpoint"}:
+            raise Contradiction("the export's first line holds more or less than its checkpoint")
         yield key.open(str(header.get("checkpoint")), "the export's checkpoint"), _records(lines)
 
 

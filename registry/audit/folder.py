@@ -1,5 +1,6 @@
 """The log's files in a home: all that must stay outside the database."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ from filelock import FileLock
 from sealmark.core.files import replace_private, writing
 from sealmark.core.profile import Profile
 from sealmark.registry.audit.entries import profile_digest
-from sealmark.registry.audit.errors import AuditError
+from sealmark.registry.audit.errors import AuditError, Contradiction
 from sealmark.registry.audit.notes import Checkpoint, PublicKey, SigningKey
 
 VERSION = 1
@@ -26,7 +27,9 @@ class AuditFolder:
 
     @property
     def enabled(self) -> bool:
-        return self.settings_path.exists()
+        """Any trace of a log counts, so that a lost file is an error and not a silent gap."""
+        unmounted = self.path.is_symlink() and not self.path.exists()
+        return unmounted or self.settings_path.exists() or self.checkpoint_path.exists()
 
     def url(self) -> str | None:
         """None for the SQLite file in this folder. It may hold a password."""
@@ -46,12 +49,18 @@ class AuditFolder:
     def signing_key(self) -> SigningKey:
         if key := SigningKey.parse(self._read(self.signing_key_path)):
             return key
-        raise AuditError(f"{self.signing_key_path} is damaged; restore it from its backup")
+        raise AuditError(
+            f"{self.signing_key_path} is damaged; "
+            "run `sealmark audit enable --signing-key` with its backup"
+        )
 
     def checkpoint(self, key: PublicKey) -> Checkpoint:
         """The last one released here. A database that was rolled back contradicts it."""
         note = self._read(self.checkpoint_path).decode(errors="replace")
-        return key.open(note, str(self.checkpoint_path))
+        try:
+            return key.open(note, str(self.checkpoint_path))
+        except Contradiction as error:
+            raise Contradiction(f"{error}; put a recent checkpoint of this log there") from None
 
     def keep_profile(self, profile: Profile) -> None:
         """Profiles can be edited, so replay needs each one as it was."""
@@ -63,12 +72,12 @@ class AuditFolder:
 
     def profile(self, digest: str) -> Profile:
         path = self.path / "profiles" / f"{digest}.toml"
-        if not path.exists() or profile_digest(profile := Profile.read(path)) != digest:
+        if not path.exists() or hashlib.sha256(self._read(path)).hexdigest() != digest:
             raise AuditError(
                 f"the recorded profile {path} is missing or changed; "
                 "copy it from the home that made the decision"
             )
-        return profile
+        return Profile.read(path)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

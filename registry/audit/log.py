@@ -19,36 +19,36 @@ from sealmark.registry.audit.receipts import Proven, check_receipt, write_receip
 
 
 class AuditLog:
-    def __init__(self, folder: AuditFolder, database: Database, key: SigningKey) -> None:
-        self.folder, self.database, self.public_key = folder, database, key.public
-        self._key = key
+    def __init__(self, folder: AuditFolder, url: str | None, key: SigningKey) -> None:
+        self.folder, self.public_key, self._key = folder, key.public, key
+        self._url, self.database = url, _database(folder, url)
 
     @classmethod
     def open(cls, home: Path) -> Self:
         folder = AuditFolder(home)
-        log = cls(folder, _database(folder, folder.url()), folder.signing_key())
+        log = cls(folder, folder.url(), folder.signing_key())
         log.database.migrate()
         return log
 
     @classmethod
     def enable(cls, home: Path, url: str | None = None, key: SigningKey | None = None) -> Self:
         """Start a log, or carry on with one that `key`, or this home's key, has signed."""
-        folder = AuditFolder(home)
+        folder, restored = AuditFolder(home), key is not None
         url = url and parse_url(url).render_as_string(hide_password=False)
         with folder.locked():
-            url = url or (folder.url() if folder.enabled else None)
-            if folder.signing_key_path.exists():
-                if key and key.public != folder.signing_key().public:
-                    raise AuditError(f"{folder.path} has another signing key; use another home")
-                key = folder.signing_key()
-            log = cls(folder, _database(folder, url), key or SigningKey.random())
-            kept = folder.checkpoint(log.public_key) if folder.checkpoint_path.exists() else None
-            fresh = kept is None or not kept.size
+            url = url or (folder.url() if folder.settings_path.exists() else None)
+            if key is None:
+                own = folder.signing_key_path.exists() or folder.checkpoint_path.exists()
+                key = folder.signing_key() if own else SigningKey.random()
+            log = cls(folder, url, key)
+            kept = folder.checkpoint(key.public) if folder.checkpoint_path.exists() else None
+            # A key that has signed entries must never start a second tree: that is a fork.
+            fresh = not kept.size if kept else not restored and not folder.enabled
             if fresh and (file := log.database.file):
                 with writing(file):
                     file.touch(0o600)
             log.database.migrate(create=fresh)
-            head = log.database.run(partial(log._adopt, kept=kept))
+            head = log.database.run(partial(log._adopt, kept=kept, fresh=fresh))
             replace_private(folder.checkpoint_path, head.note.encode())
             folder.save_url(url)
         return log
@@ -58,6 +58,11 @@ class AuditLog:
 
     def append(self, batch: Sequence[Entry]) -> list[str]:
         """Commit the entries, and give a receipt for each."""
+        if (
+            url := self.folder.url()
+        ) != self._url:  # the database was moved under a running program
+            self.close()
+            self._url, self.database = url, _database(self.folder, url)
         # Read first: after the transaction starts, a later writer's could be ahead of it.
         kept = self.folder.checkpoint(self.public_key)
         try:
@@ -103,8 +108,8 @@ class AuditLog:
         query = select(table.c.key_id, table.c.event).where(table.c.event > "")
         return self.database.run(lambda link: {KeyEvent(*row) for row in link.execute(query)})
 
-    def _adopt(self, connection: Connection, kept: Checkpoint | None) -> Checkpoint:
-        if connection.scalar(select(schema.head.c.size)) is None:
+    def _adopt(self, connection: Connection, kept: Checkpoint | None, fresh: bool) -> Checkpoint:
+        if fresh and connection.scalar(select(schema.head.c.size)) is None:
             empty = self._key.sign(0, merkle.EMPTY_ROOT).note.encode()
             connection.execute(insert(schema.head).values(id=1, size=0, checkpoint=empty))
         try:

@@ -37,10 +37,14 @@ def records(log: AuditLog, size: int) -> Iterator[Record]:
             if any(entry.get(field) != row._mapping[field] for field in entries.SEARCHABLE):
                 raise Contradiction(f"entry {row.position} has a search column that was changed")
     # Against the head of this very moment, since others may have appended meanwhile.
-    now = select(schema.head.c.size).scalar_subquery()
-    stray = select(func.min(_table.c.position)).where(_table.c.position >= now)
-    if (position := log.database.run(lambda connection: connection.scalar(stray))) is not None:
-        raise Contradiction(f"entry {position} was inserted: no checkpoint covers it")
+    stray = select(func.min(_table.c.position)).where(_table.c.position >= schema.head.c.size)
+    last = select(func.max(schema.nodes.c.position))
+    query = select(schema.head.c.size, stray.scalar_subquery(), last.scalar_subquery())
+    for now, position, node in log.database.run(partial(_rows, query=query)):
+        if position is not None:
+            raise Contradiction(f"entry {position} was inserted: no checkpoint covers it")
+        if node is not None and node >= merkle.stored_count(now):
+            raise Contradiction(f"node {node} was inserted: no checkpoint covers it")
 
 
 def search(

@@ -100,6 +100,13 @@ def test_the_api_commits_first_and_withholds_what_it_cannot_record(audited, cli,
     assert (result.status, result.out) == (2, "")
 
 
+def test_a_lost_settings_file_does_not_turn_the_log_off(audited, cli):
+    Path("home/audit/settings.json").unlink()
+    result = cli("verify", "a.png")
+    assert (result.status, result.out) == (2, "")
+    assert cli("audit", "enable").status == cli("verify", "a.png").status == 0
+
+
 def test_replay_uses_the_recorded_profile_and_keys(audited, cli, sealed):
     (profile,) = Path("home/profiles").iterdir()
     text = profile.read_text()

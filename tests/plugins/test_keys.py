@@ -68,6 +68,7 @@ def test_staging_and_imports_that_merge(first, cli):
     cli("keys", "export", "early")
     assert cli("keys", "import", "early", home="verifier").status == 0
     assert states(cli, "verifier") == {first: "active", second: "staged"}
+    assert Path(f"verifier/probes/{second}.json").exists()
 
     cli("keys", "activate", second, home="home")
     image = sealmark.load().generate("a red dress on grass", seed=1).png

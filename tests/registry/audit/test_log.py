@@ -109,6 +109,10 @@ EDITS = {
         "DELETE FROM sealmark_entries WHERE position >= 8",
         "UPDATE sealmark_head SET size = 8",
     ),
+    "inserted node": (
+        "node 19 was inserted",
+        "INSERT INTO sealmark_nodes SELECT 19, hash FROM sealmark_nodes WHERE position = 0",
+    ),
     "deleted head": ("head is missing", "DELETE FROM sealmark_head"),
 }
 
@@ -179,6 +183,31 @@ def test_a_deleted_database_is_not_started_afresh(sqlite_log, batch, cli):
     assert not sqlite_log.folder.sqlite_path.exists()
 
 
+def test_a_restored_signing_key_never_starts_a_second_tree(sqlite_log, batch, cli, monkeypatch):
+    monkeypatch.setenv("SEALMARK_PASSPHRASE", "correct horse")
+    sqlite_log.append(batch(2))
+    cli("audit", "backup-key", "backup")
+    sqlite_log.folder.signing_key_path.write_text("damaged")
+    assert "--signing-key" in cli("audit", "list").err
+    assert cli("audit", "enable", "--signing-key", "backup").status == 0
+    assert "is missing" in cli("audit", "enable", "--signing-key", "backup", home="new").err
+    shutil.copy(sqlite_log.folder.sqlite_path, "new/audit")
+    assert cli("audit", "enable", "--signing-key", "backup").status == 0
+    assert "All 2 entries" in cli("audit", "verify").out
+
+
+def test_a_running_program_follows_a_moved_database(sqlite_log, batch, cli):
+    sqlite_log.append(batch(2))
+    shutil.copy(sqlite_log.folder.sqlite_path, "moved.db")
+    assert cli("audit", "enable", "sqlite:///moved.db").status == 0
+    sqlite_log.append(batch(1))
+    assert "All 3 entries" in cli("audit", "verify").out
+
+
+def test_an_empty_public_key_is_not_no_public_key(sqlite_log, cli):
+    assert cli("audit", "verify", "--public-key", "").status == 2
+
+
 def test_any_changed_byte_of_a_receipt_is_caught(sqlite_log, batch):
     receipt = sqlite_log.append(batch(5))[2].encode()
     assert check_receipt(receipt.decode(), sqlite_log.public_key).index == 2
@@ -212,6 +241,7 @@ def test_a_witness_signature_is_passed_over():
         (lambda lines: [line.replace('"a3"', '"b3"') for line in lines], "entry 3 or its hash"),
         (lambda lines: lines[:3] + lines[4:], "entry 2 is missing"),
         (lambda lines: lines[:-1], "entry 5 is missing"),
+        (lambda lines: [lines[0][:-1] + ', "entry": {}}', *lines[1:]], "first line holds more"),
         (lambda lines: [*lines, lines[-1]], "entry 5 was inserted"),
         (lambda lines: [*lines[:-1], lines[-1][:40]], "entry 5 is unreadable"),
         (lambda lines: [s.replace('{"event"', '{"event":"x","event"') for s in lines], "entry 0"),
@@ -275,6 +305,7 @@ def test_a_dropped_connection_is_a_clear_error_and_loses_nothing(postgresql, tmp
         lambda url: url.set(password="hunter2secret").render_as_string(False),
         lambda url: f"postgresql://u@{url.host}:{url.port}/x?password=hunter2secret",
         lambda url: f"postgresql://u:pass@hunter2secret@{url.host}/x",
+        lambda url: f"postgresql://u:pa@hunter2secret?word@{url.host}/x",
         lambda url: f"postgresql://u:hunter2secret@{url.host}:port/x",
         lambda url: f"postgresql:/u:hunter2secret@{url.host}",
         lambda url: f"mysql://u:hunter2secret@{url.host}/x",
