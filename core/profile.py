@@ -147,6 +147,8 @@ def read_tables(path: Path) -> Tables:
         tables = tomllib.loads(read_text(path, "profile"))
     except tomllib.TOMLDecodeError as error:
         raise ProfileError(f"profile {path} is not TOML ({error}); correct it") from None
+    if not tables:
+        raise ProfileError(f"profile {path} is empty; get a whole copy")
     if isinstance(version := tables.get("version"), int) and version > VERSION:
         raise ProfileError(f"profile {path} is of version {version}; upgrade Sealmark to read it")
     return tables

@@ -26,7 +26,7 @@ def read_text(path: Path, what: str) -> str:
 
 def read_prompts(path: Path) -> list[str]:
     """One prompt a line. Blank lines are skipped."""
-    prompts = [line.strip() for line in read_text(path, "prompts file").splitlines()]
+    prompts = [" ".join(line.split()) for line in read_text(path, "prompts file").splitlines()]
     if not any(prompts):
         raise RequestError(f"prompts file {path} is empty; write one prompt a line")
     return list(filter(None, prompts))

@@ -83,6 +83,7 @@ def test_a_bad_setting_is_named(workshop, setting, message):
     ("content", "message"),
     [
         (b"[hasher\n", "is not TOML"),
+        (b"", "is empty"),
         (b"version = 2", "upgrade Sealmark"),
         (b"[hashers]\nbits = 1", "unknown key, hashers"),
         (b"hasher = 3", "bad hasher"),

@@ -73,7 +73,7 @@ def test_the_default_model_out_of_reach_is_one_sentence(process, tmp_path):
 
 
 def test_prompts_file_seeds_and_no_overwriting(cli, home):
-    Path("p.txt").write_bytes(b"\xef\xbb\xbfa red bag on grass\r\n\r\n  ../a blue bag\r\n")
+    Path("p.txt").write_bytes(b"\xef\xbb\xbfa red\xc2\xa0bag on grass\r\n\r\n  ../a blue bag\r\n")
     arguments = "--prompts", "p.txt", "-n", 2, "--seed", 7, "--no-watermark", "--json"
     Path("a-red-bag-on-grass-7-unmarked.png").write_text("mine")
     made = cli("generate", *arguments, home=home).json
