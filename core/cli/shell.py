@@ -2,7 +2,6 @@
 
 import os
 import sys
-from functools import cached_property
 
 import click
 
@@ -15,22 +14,19 @@ _EXIT_INTERRUPTED = 130
 
 
 class _Shell(click.Group):
-    @cached_property
-    def catalog(self) -> Catalog:
-        return Catalog()
+    """Its context's object is the plugin catalog, which subcommands inherit."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(self.catalog.offers["command"])
+        return sorted(ctx.ensure_object(Catalog).offers["command"])
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        ctx.obj = self.catalog
-        offer = self.catalog.offers["command"].get(cmd_name)
+        offer = ctx.ensure_object(Catalog).offers["command"].get(cmd_name)
         command = offer.load() if offer else None
         return command if isinstance(command, click.Command) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # From the summaries, so that listing the commands imports none of them.
-        offers = sorted(self.catalog.offers["command"].items())
+        offers = sorted(ctx.ensure_object(Catalog).offers["command"].items())
         with formatter.section("Commands"):
             formatter.write_dl([(name, offer.summary) for name, offer in offers])
 

@@ -12,7 +12,7 @@ def test_a_profile_spells_out_every_parameter_and_revision(workshop):
     assert profile.detector == {"name": "match-count", "tau": 2.3, "matches": 12}
     assert profile.hasher == {"name": "simhash", "bits": 7}
     assert (profile.embedder["captions"], profile.inverter["steps"]) == (1, 50)
-    assert profile.calibration is None
+    assert profile.calibration.centre is None
     assert re.search("@[0-9a-f]{40}$", profile.embedder["encoder"])
     assert re.search("@sha256:[0-9a-f]{64}$", profile.generator["model"])
 

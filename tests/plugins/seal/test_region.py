@@ -121,7 +121,8 @@ def test_the_papers_spatial_test_given_a_good_inversion():
 
 def test_an_image_with_a_suspect_region_is_not_vouched_for(home, make_home, sealed):
     (outcome,) = examine(home.keys.all(), [read_image(sealed[0].png)])
-    strict = make_home(settings=[f"calibration.region={outcome.judgement.region_score * 1.1}"])
+    threshold = f"calibration.region={outcome.judgement.region_score * 1.1}"
+    strict = make_home(settings=[threshold, "inverter.timesteps=[450]"])
     decision = strict.verify(sealed[0].png)
     assert (decision.verdict, decision.findings.region) == ("marked", "undecided")
     assert "weak in one region" in decision.notes[0]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import fft, stats
 
 from sealmark.core.keys import Key, seed_noise
@@ -45,7 +46,9 @@ def correlation(a, b):
 
 
 def view(estimate):
-    return View(estimate.astype(np.float32), None, np.ones(estimate.shape[1:], bool))
+    return View(
+        estimate.astype(np.float32), Image.new("RGB", (128, 128)), np.ones(estimate.shape[1:], bool)
+    )
 
 
 @pytest.mark.parametrize("kind", ["beacon", "patches"])
