@@ -142,3 +142,11 @@ def test_a_model_out_of_reach_at_init_is_pinned_at_first_use(workshop, tmp_path,
     pinned = store.keyring().keys[0].frozen["embedder.encoder"]
     assert re.fullmatch(f"{name}@[0-9a-f]{{40}}", pinned)
     assert pinned in path.read_text()
+
+
+def test_new_thresholds_keep_the_key_but_a_new_centre_cannot(store, stack):
+    key_id, old = store.keyring().active.id, stack.profile.calibration
+    store.set_thresholds(key_id, old.model_copy(update={"accept": 30.0}))
+    assert store.open().keys.active().stack.profile.calibration.accept == 30
+    with pytest.raises(ProfileError, match="needs a new key"):
+        store.set_thresholds(key_id, old.model_copy(update={"centre": None}))
