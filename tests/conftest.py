@@ -1,6 +1,7 @@
 """Shared fixtures. Models are real and load once; keys are fixed, so results repeat."""
 
 import hashlib
+import itertools
 import json
 import os
 import subprocess
@@ -76,6 +77,13 @@ def make_home(tmp_path_factory, workshop):
         return store.open()
 
     return make
+
+
+@pytest.fixture
+def fixed_keys(monkeypatch):
+    """For tests that seal with a key made by a command: a few keys fail any one self-check."""
+    numbers = itertools.count(7)
+    monkeypatch.setattr("secrets.token_hex", lambda length: f"{next(numbers):02x}" * length)
 
 
 @pytest.fixture(scope="session")

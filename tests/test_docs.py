@@ -25,8 +25,7 @@ def test_python_examples(page, home, monkeypatch):
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/profiles.md", "docs/audit.md"])
-def test_shell_examples(page, cli, monkeypatch):
-    monkeypatch.setattr("secrets.token_hex", lambda length: "07" * length)
+def test_shell_examples(page, cli, fixed_keys):
     lines = "".join(blocks(page, "sh")).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("sealmark ")]
     assert commands

@@ -44,7 +44,7 @@ def test_the_test_half_shares_no_prompt_or_seed_with_the_fit(home):
         assert not seen & unseen
 
 
-def test_a_new_centre_starts_a_new_key_and_old_images_verify(make_home, cli):
+def test_a_new_centre_starts_a_new_key_and_old_images_verify(make_home, cli, fixed_keys):
     home = make_home(settings=FAST)
     old = home.generate("a red dress on grass", seed=1)
     result = cli("calibrate", "-n", 16, "--seed", 1, home=home)

@@ -119,8 +119,7 @@ def test_any_other_verdict_exits_with_1_and_names_stay_text(cli, home, plain):
     assert result.out.startswith("unmarked   [bold]\\x1b[2K\\rauthentic.png\n")
 
 
-def test_the_demo_shows_its_verdicts_and_leaves_the_home_alone(cli, monkeypatch):
-    monkeypatch.setattr("secrets.token_hex", lambda length: "07" * length)
+def test_the_demo_shows_its_verdicts_and_leaves_the_home_alone(cli, fixed_keys):
     result = cli("demo")
     shown = [line.split()[0] for line in result.out.splitlines() if line[0].islower()]
     assert (result.status, shown) == (0, ["authentic", "authentic", "unmarked", "forged"])

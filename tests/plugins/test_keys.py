@@ -32,7 +32,7 @@ def states(cli, home="home"):
     return {key["key_id"]: key["state"] for key in cli("keys", "list", "--json", home=home).json}
 
 
-def test_old_images_name_their_key_after_a_change_of_scheme_and_model(first, cli):
+def test_old_images_name_their_key_after_a_change_of_scheme_and_model(first, cli, fixed_keys):
     assert cli("keys", "rotate", "--scheme", "seal").status == 0
     (made,) = cli("generate", "a blue bag on gravel", "--seed", 1, "--json").json
     assert cli("keys", "rotate", "--model", "cifar10", "--scheme", "seal-beacon").status == 0
@@ -61,7 +61,7 @@ def test_a_running_program_sees_a_revocation(first, cli):
     assert "can't seal again" in cli("keys", "activate", first).err
 
 
-def test_staging_and_imports_that_merge(first, cli):
+def test_staging_and_imports_that_merge(first, cli, fixed_keys):
     cli("keys", "rotate", "--stage")
     _, second = states(cli)
     assert sealmark.load().keys.active().key_id == first
