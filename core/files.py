@@ -8,6 +8,8 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
+from filelock import FileLock
+
 from sealmark.core.errors import RequestError
 
 _BINARY = getattr(os, "O_BINARY", 0)
@@ -21,6 +23,17 @@ def writing(path: Path) -> Iterator[None]:
         raise RequestError(
             f"can't write {path} ({error.strerror}); check its permissions and free space"
         ) from None
+
+
+@contextmanager
+def locked(path: Path, *folders: Path) -> Iterator[None]:
+    """Hold a lock file. First make `folders`, outermost first, for their owner alone."""
+    with writing(path.parent):
+        for folder in folders:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(path, mode=0o600).acquire(poll_interval=0.005)
+    with lock:
+        yield
 
 
 def prepare_folder(folder: Path) -> None:

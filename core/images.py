@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pillow_heif
@@ -80,9 +81,10 @@ def _pixel_digest(image: Image.Image) -> str:
     return hashlib.sha256(b"RGB %dx%d\n" % image.size + image.tobytes()).hexdigest()
 
 
-def encode_png(image: Image.Image) -> bytes:
+def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
+    """The file that Pillow writes for a format and its options."""
     buffer = io.BytesIO()
-    image.save(buffer, "PNG")
+    image.save(buffer, kind, **options)
     return buffer.getvalue()
 
 

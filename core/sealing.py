@@ -9,7 +9,7 @@ from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, Integers, checked
 from sealmark.core.errors import PluginError, SelfCheckError
-from sealmark.core.images import encode_png, read_image
+from sealmark.core.images import read_image, saved
 from sealmark.core.keys import encode_labels, seed_noise
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
@@ -50,7 +50,7 @@ def generate_plain(stack: Stack, requests: Sequence[Request]) -> list[Sealed]:
     """Unmarked images, for requests of one size."""
     images = stack.generate([r.prompt for r in requests], [r.noise(stack) for r in requests])
     return [
-        Sealed(image, encode_png(image), request.prompt or None, request.seed)
+        Sealed(image, saved(image, "PNG"), request.prompt or None, request.seed)
         for image, request in zip(images, requests, strict=True)
     ]
 
@@ -110,7 +110,7 @@ def seal_once(signet: Signet, requests: Sequence[Request], attempt: int = 1) -> 
     return [
         Sealed(
             image,
-            encode_png(image),
+            saved(image, "PNG"),
             r.prompt or None,
             r.seed,
             attempt,

@@ -11,13 +11,12 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 
 from sealmark.core.arrays import Floats, checked
 from sealmark.core.errors import DriftError, KeyringError, RequestError
-from sealmark.core.files import replace_private
+from sealmark.core.files import locked, replace_private
 from sealmark.core.keys import seed_noise
 from sealmark.core.pins import identity
 from sealmark.core.signet import Role
@@ -55,8 +54,7 @@ class Probes(BaseModel):
 
     def merge_into(self, path: Path) -> None:
         """The earlier record wins: it is nearer to the images."""
-        path.parent.mkdir(mode=0o700, exist_ok=True)
-        with FileLock(path.with_name("lock"), mode=0o600):
+        with locked(path.with_name("lock"), path.parent):
             both = [*Probes.read(path).probes.items(), *self.probes.items()]
             merged = dict(sorted(both, key=lambda pair: pair[1].recorded, reverse=True))
             replace_private(path, Probes(probes=merged).model_dump_json().encode() + b"\n")
@@ -86,7 +84,7 @@ class DriftCheck:
             probe = Probe(recorded=datetime.now(UTC), rows=rounded)
             try:
                 Probes(probes={name: probe}).merge_into(self._path)
-            except (OSError, RequestError):
+            except RequestError:
                 _log.warning("Can't write %s, so drift in the models will go unseen.", self._path)
         self._passed.add(role)
 

@@ -2,17 +2,16 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.errors import KeyringError, ProfileError, SealmarkError
-from sealmark.core.files import replace_private, writing
+from sealmark.core.files import locked, replace_private
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.pins import Pin, identity
@@ -211,14 +210,8 @@ class Store:
             else vault.encrypt("keyring", keyring.reveal(), passphrase),
         )
 
-    @contextmanager
-    def _locked(self) -> Iterator[None]:
-        with writing(self.path):
-            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-            (self.path / "profiles").mkdir(mode=0o700, exist_ok=True)
-            lock = FileLock(self.path / "keyring.lock", mode=0o600).acquire()
-        with lock:
-            yield
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self.path / "keyring.lock", self.path, self.path / "profiles")
 
 
 def _sizes(stack: Stack) -> list[str]:

@@ -124,8 +124,7 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
                 profile = profile.replace(generator=profile.generator | {"sizes": declared + added})
             if added or not (known and own.exists()):
                 store.write_profile(entry.id, profile)
-            with writing(store.probes_path(entry.id)):
-                manifest.probes[entry.id].merge_into(store.probes_path(entry.id))
+            manifest.probes[entry.id].merge_into(store.probes_path(entry.id))
         return merged
 
     store.announce(KeyEvent(entry.id, "imported") for entry in manifest.keyring.keys)

@@ -1,20 +1,11 @@
 """The ways in which people and their programs save a picture."""
 
-import io
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
-import pillow_heif
 from PIL import ExifTags, Image, ImageCms
 
-pillow_heif.register_heif_opener()
-
-
-def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
-    buffer = io.BytesIO()
-    image.save(buffer, kind, **options)
-    return buffer.getvalue()
+from sealmark.core.images import saved
 
 
 def _on_its_side(image: Image.Image) -> bytes:

@@ -5,11 +5,11 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
 
+from sealmark.core.images import saved
+
 
 def jpeg(image: Image.Image, quality: int) -> Image.Image:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=quality)
-    return Image.open(buffer).convert("RGB")
+    return Image.open(io.BytesIO(saved(image, "JPEG", quality=quality))).convert("RGB")
 
 
 def rescale(image: Image.Image, factor: float) -> Image.Image:

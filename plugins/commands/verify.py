@@ -13,7 +13,7 @@ from sealmark.core.cli.verdicts import show_result
 from sealmark.core.errors import RequestError
 from sealmark.core.files import prepare_folder, write_new
 from sealmark.core.folders import expand
-from sealmark.core.images import encode_png
+from sealmark.core.images import saved
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying import DEFAULT_FPR
 from sealmark.plugins.commands.session import default_store
@@ -78,7 +78,7 @@ def verify(
         with out.progress("Verifying", len(files)) as advance:
             for result in results:
                 advance()
-                saved: dict[str, str] = {}
+                written: dict[str, str] = {}
                 if isinstance(result, Failure):
                     status = EXIT_ERROR
                     tally["failed"] += 1
@@ -90,15 +90,15 @@ def verify(
                         )
                     if receipts and result.receipt:
                         data = result.receipt.encode()
-                        saved["receipt"] = _save(receipts, result, ".tlog-proof", data)
+                        written["receipt"] = _save(receipts, result, ".tlog-proof", data)
                     status = max(status, 0 if result.ok else EXIT_CHECK_FAILED)
                     tally[result.verdict] += 1
                     if masks and (mask := result.mask()):
-                        saved["mask"] = _save(masks, result, ".png", encode_png(mask))
+                        written["mask"] = _save(masks, result, ".png", saved(mask, "PNG"))
                 if as_json:
-                    out.json(result.as_json() | saved)
+                    out.json(result.as_json() | written)
                 else:
-                    show_result(out, result, saved=saved)
+                    show_result(out, result, saved=written)
                 if report:
                     report.add(result)
         if len(files) > 1:

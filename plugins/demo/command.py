@@ -11,7 +11,7 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.cli.verdicts import show_result
 from sealmark.core.files import prepare_folder, write_new
-from sealmark.core.images import encode_png
+from sealmark.core.images import saved
 from sealmark.core.presets import compose
 from sealmark.core.stack import Workshop
 from sealmark.plugins.attacks.forgery import reuse_noise
@@ -63,4 +63,4 @@ def demo(catalog: Catalog, folder: Path) -> None:
                 panels.append(Panel(title, image, home.verify(image)))
                 show_result(out, panels[-1].decision, title)
                 advance()
-        out.say(f"Saved {write_new(folder, 'sealmark-demo', '.png', encode_png(poster(panels)))}")
+        out.say(f"Saved {write_new(folder, 'sealmark-demo', '.png', saved(poster(panels), 'PNG'))}")

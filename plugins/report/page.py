@@ -1,7 +1,6 @@
 """Builds one self-contained page from a run's results."""
 
 import base64
-import io
 from collections import Counter
 from datetime import datetime
 from importlib.metadata import version
@@ -15,6 +14,7 @@ from sealmark.core.cli.terminal import printable
 from sealmark.core.errors import RequestError
 from sealmark.core.evidence import Evidence
 from sealmark.core.files import prepare_folder, writing
+from sealmark.core.images import saved
 from sealmark.core.verdict import Decision, Failure, Finding
 
 _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
@@ -102,6 +102,5 @@ def _heat_map(evidence: Evidence, preview: Image.Image, outlined: bool) -> Image
 
 
 def _data_uri(image: Image.Image) -> str:
-    buffer = io.BytesIO()
-    image.save(buffer, "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    data = saved(image, "JPEG", quality=85)
+    return f"data:image/jpeg;base64,{base64.b64encode(data).decode()}"

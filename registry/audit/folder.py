@@ -2,13 +2,10 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock
-
-from sealmark.core.files import replace_private, writing
+from sealmark.core.files import locked, replace_private, writing
 from sealmark.core.profile import Profile
 from sealmark.registry.audit.entries import profile_digest
 from sealmark.registry.audit.errors import AuditError, Contradiction
@@ -79,14 +76,8 @@ class AuditFolder:
             )
         return Profile.read(path)
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        with writing(self.path):
-            self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self.path.mkdir(mode=0o700, exist_ok=True)
-            lock = FileLock(self.path / "lock", mode=0o600).acquire(poll_interval=0.005)
-        with lock:
-            yield
+    def locked(self) -> AbstractContextManager[None]:
+        return locked(self.path / "lock", self.path.parent, self.path)
 
     def _read(self, path: Path) -> bytes:
         try:

@@ -58,9 +58,8 @@ class AuditLog:
 
     def append(self, batch: Sequence[Entry]) -> list[str]:
         """Commit the entries, and give a receipt for each."""
-        if (
-            url := self.folder.url()
-        ) != self._url:  # the database was moved under a running program
+        url = self.folder.url()
+        if url != self._url:  # the database was moved under a running program
             self.close()
             self._url, self.database = url, _database(self.folder, url)
         # Read first: after the transaction starts, a later writer's could be ahead of it.
@@ -100,8 +99,7 @@ class AuditLog:
         return check_receipt(self.receipt(index), self.public_key)
 
     def consistency_proof(self, old: int, size: int) -> list[bytes]:
-        spans = merkle.consistency_spans(old, size)
-        return self.database.run(lambda link: merkle.hashes_of(spans, partial(fetch_nodes, link)))
+        return self.database.run(partial(_consistency_proof, old=old, size=size))
 
     def key_events(self) -> set[KeyEvent]:
         table = schema.entries
@@ -129,7 +127,7 @@ class AuditLog:
         # Writing first is what serialises writers, on SQLite and PostgreSQL alike.
         grow = update(schema.head).values(size=schema.head.c.size + len(batch))
         rows = connection.execute(grow.returning(schema.head.c.size, schema.head.c.checkpoint))
-        old = self.open_head(rows.all(), grown=len(batch))
+        old = self._open_head(rows.all(), grown=len(batch))
         known = self._frontier(connection, old)
         require_prefix(connection, kept, old)
 
@@ -159,7 +157,7 @@ class AuditLog:
             for index, (body, path) in enumerate(zip(bodies, paths, strict=True), old.size)
         ]
 
-    def open_head(self, rows: Sequence[Sequence[object]], grown: int = 0) -> Checkpoint:
+    def _open_head(self, rows: Sequence[Sequence[object]], grown: int = 0) -> Checkpoint:
         """The checkpoint in the head table's (size, checkpoint) rows, if our signature is on it."""
         if len(rows) != 1 or not isinstance(note := rows[0][1], bytes):
             raise Contradiction("the database's head is missing or was changed")
@@ -168,9 +166,12 @@ class AuditLog:
             raise Contradiction(f"the database's size differs from the {head.size} that was signed")
         return head
 
-    def _head(self, connection: Connection, kept: Checkpoint | None) -> Checkpoint:
+    def signed_head(self, connection: Connection) -> Checkpoint:
         rows = connection.execute(select(schema.head.c.size, schema.head.c.checkpoint))
-        head = self.open_head(rows.all())
+        return self._open_head(rows.all())
+
+    def _head(self, connection: Connection, kept: Checkpoint | None) -> Checkpoint:
+        head = self.signed_head(connection)
         self._frontier(connection, head)
         if kept:
             require_prefix(connection, kept, head)
@@ -203,14 +204,17 @@ def fetch_nodes(connection: Connection, positions: Iterable[int]) -> dict[int, b
     return {position: found[position] for position in wanted}
 
 
+def _consistency_proof(connection: Connection, old: int, size: int) -> list[bytes]:
+    return merkle.hashes_of(merkle.consistency_spans(old, size), partial(fetch_nodes, connection))
+
+
 def require_prefix(connection: Connection, earlier: Checkpoint, later: Checkpoint) -> None:
     if earlier.size > later.size:
         raise Contradiction(
             f"the log has {later.size} entries, and a checkpoint was signed for {earlier.size}"
         )
     if earlier.size and earlier != later:
-        spans = merkle.consistency_spans(earlier.size, later.size)
-        proof = merkle.hashes_of(spans, partial(fetch_nodes, connection))
+        proof = _consistency_proof(connection, earlier.size, later.size)
         if not merkle.proves_consistency(earlier.size, later.size, earlier.root, later.root, proof):
             raise Contradiction(f"the log's first {earlier.size} entries are not those once signed")
 

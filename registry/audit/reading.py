@@ -19,8 +19,7 @@ _table = schema.entries
 
 def signed_head(log: AuditLog) -> Checkpoint:
     """The database's checkpoint, unchecked against the tree: recomputing says more exactly why."""
-    query = select(schema.head.c.size, schema.head.c.checkpoint)
-    return log.open_head(log.database.run(lambda connection: connection.execute(query).all()))
+    return log.database.run(log.signed_head)
 
 
 def records(log: AuditLog, size: int) -> Iterator[Record]:

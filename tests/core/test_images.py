@@ -11,8 +11,8 @@ from PIL import Image, ImageCms
 from sealmark.core import images
 from sealmark.core.errors import ImageError
 from sealmark.core.folders import expand
-from sealmark.core.images import read_image
-from sealmark.plugins.attacks.files import ORDINARY, REDUCED, saved
+from sealmark.core.images import read_image, saved
+from sealmark.plugins.attacks.files import ORDINARY, REDUCED
 
 VECTORS = os.environ.get("SEALMARK_VECTORS")
 outside = pytest.mark.skipif(not VECTORS, reason="SEALMARK_VECTORS names no folder of test data")
