@@ -7,7 +7,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[c2pa,dev,postgresql,ray,serve]"
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[c2pa,dev,heic,models,postgresql,ray,serve]"
 	touch $@
 
 demo: install

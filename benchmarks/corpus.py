@@ -4,11 +4,13 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -93,3 +95,15 @@ def table(head: Sequence[object], rows: Sequence[Sequence[object]]) -> None:
     """Print it as Markdown."""
     for cells in (head, ["---", *["--:"] * (len(head) - 1)], *rows):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def seconds(
+    *works: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
+) -> list[float]:
+    """The median for each. They take turns, so that a busy machine slows all alike."""
+    times = np.empty((repeats, len(works)))
+    for repeat, place in np.ndindex(times.shape):
+        start = clock()
+        works[place]()
+        times[repeat, place] = clock() - start
+    return [median(column) for column in times.T]

@@ -4,6 +4,7 @@ These recover no mark. So each model runs for real, and where a trained one's an
 that answer is put in its place: the code then takes the steps that a clean image takes.
 """
 
+import copy
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,7 @@ def signet(workshop: Workshop, folder: Path, scheme: str) -> Signet:
         f"embedder.max_tokens={_CAPTION_TOKENS}",
     ]
     real = workshop.assemble(compose(workshop, "sd21", scheme, settings=settings))
-    sealed = []
+    first, sealed = real.inverters[0], []
 
     def sample(*arguments: Any) -> Sample:
         sealed.append(real.sampler.sample(*arguments))
@@ -83,16 +84,16 @@ def signet(workshop: Workshop, folder: Path, scheme: str) -> Signet:
         return np.ones_like(real.embedder.embed(images))
 
     def estimate(encoded: np.ndarray, stage: int) -> np.ndarray:
-        error = seed_noise(0, 0, *real.inverter.estimate(encoded, stage).shape)
+        error = seed_noise(0, 0, *first.estimate(encoded, stage).shape)
         return sealed[-1].noise + 0.5 * error
 
+    inverter = copy.copy(first.plugin)
+    inverter.estimate = estimate
     stack = replace(
         real,
         sampler=SimpleNamespace(draft_noise=real.sampler.draft_noise, sample=sample),
         embedder=SimpleNamespace(embed=embed),
-        inverter=SimpleNamespace(
-            stages=real.inverter.stages, encode=real.inverter.encode, estimate=estimate
-        ),
+        inverters=(replace(first, plugin=inverter),),
     )
     return Signet.of(Key.random(), stack)
 

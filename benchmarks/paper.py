@@ -45,6 +45,9 @@ OTHERS = [unrelated_prompt(p, PROMPTS, np.random.default_rng(i)) for i, p in enu
 
 @cache
 def signet(scheme: str, *settings: str) -> Signet:
+    """The paper's experiments are about inversion, so `seal-beacon` goes without its reader."""
+    if scheme == "seal-beacon":
+        settings = ("inverter.name=one-call", "calibration.region=11.6", *settings)
     return Signet.of(ROOT, WORKSHOP.assemble(compose(WORKSHOP, "mini", scheme, settings=settings)))
 
 
@@ -110,8 +113,9 @@ def sealed(scheme: str) -> tuple[np.ndarray, np.ndarray, list[Image.Image]]:
 def invert(one: Signet, images: Sequence[Image.Image]) -> list[View]:
     views = []
     for batch in batched(images):
-        encoded = one.stack.encode(batch)
-        rows = zip(one.stack.inverter.estimate(encoded, 0), batch, encoded, strict=True)
+        inverter = one.stack.inverters[0]
+        encoded = inverter.encode(batch)
+        rows = zip(inverter.estimate(encoded, 0), batch, encoded, strict=True)
         views += [View(e, image, np.ones(SHAPE[1:], bool), latents) for e, image, latents in rows]
     return views
 

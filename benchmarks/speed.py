@@ -8,28 +8,26 @@ import os
 import pstats
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from itertools import cycle
 from pathlib import Path
-from statistics import median
 
 import full_size
 import numpy as np
 import torch
-from corpus import PROMPTS, photo_crops, table
+from corpus import PROMPTS, photo_crops, seconds, table
 from PIL.Image import Image
 
 from sealmark.core.batches import batched
 from sealmark.core.catalog import Catalog
+from sealmark.core.effort import Effort
 from sealmark.core.images import read_image
 from sealmark.core.keys import Key, seed_noise
 from sealmark.core.presets import compose
 from sealmark.core.sealing import Request, Sealed, generate_plain, seal
 from sealmark.core.signet import Signet
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Effort
 from sealmark.core.verifying import examine
 from sealmark.plugins.weights.runtime import pick_device
 from sealmark.registry.store import Store
@@ -37,18 +35,6 @@ from sealmark.registry.store import Store
 FOLDER = Path(sys.argv[1]).absolute()
 WORKSHOP = Workshop(Catalog())
 COMMAND = Path(sys.executable).with_name("sealmark")
-
-
-def seconds(
-    *works: Callable[[], object], repeats: int = 3, clock: Callable[[], float] = time.perf_counter
-) -> list[float]:
-    """The median for each. They take turns, so that a busy machine slows all alike."""
-    times = np.empty((repeats, len(works)))
-    for repeat, place in np.ndindex(times.shape):
-        start = clock()
-        works[place]()
-        times[repeat, place] = clock() - start
-    return [median(column) for column in times.T]
 
 
 @cache
@@ -78,8 +64,9 @@ def verify(
 
 
 def floor(one: Signet, images: Sequence[Image]) -> None:
-    """The bare model calls: one encoding, one denoiser call and one embedding."""
-    one.stack.generator.denoise(one.stack.generator.encode(images), 100)
+    """The bare model calls: the first inverter's first stage, and one embedding."""
+    inverter = one.stack.inverters[0].plugin
+    inverter.estimate(inverter.encode(images), 0)
     one.stack.embedder.embed(images)
 
 
@@ -214,8 +201,7 @@ def profile() -> None:
     spent = {(Path(path).name, name): row[3] for (path, _, name), row in stats.stats.items()}
     steps = {
         "Reading the file": ("images.py", "read_image"),
-        "Encoding": ("stack.py", "encode"),
-        "The denoiser": ("inversion.py", "estimate"),
+        "The reader": ("inverters.py", "encode"),
         "Finding the mark": ("beacon_detector.py", "find"),
         "Captioning and embedding": ("stack.py", "embed"),
         "Judging content and region": ("beacon_detector.py", "judge"),

@@ -24,3 +24,10 @@ def checked(values: object, shape: tuple[int | None, ...], source: str) -> Float
     if not np.isfinite(array).all():
         raise ComputeError(f"the {source} gave NaN or infinity; check its weights and device")
     return array
+
+
+def unit(values: Floats) -> Floats:
+    """Scaled to length 1 over the last three axes; zeros stay zeros."""
+    squares = np.einsum("...ijk,...ijk->...", values, values, dtype=np.float64)
+    scale = 1 / np.maximum(np.sqrt(squares), 1e-20)
+    return np.asarray(values * np.asarray(scale, np.float32)[..., None, None, None], np.float32)

@@ -10,7 +10,7 @@ from typing import Any
 import pluggy
 
 from sealmark.core import hookspecs
-from sealmark.core.errors import PluginError, ProfileError, choices, first_line
+from sealmark.core.errors import PluginError, ProfileError, UnavailableError, choices, first_line
 
 ROLES = ("generator", "embedder", "hasher", "sampler", "inverter", "detector")
 KINDS = ("model", "scheme", *ROLES, "attack", "command")
@@ -31,6 +31,8 @@ class Offer:
             return self.target
         try:
             factory: Callable[..., Any] = pkgutil.resolve_name(self.target)
+        except UnavailableError:
+            raise
         except Exception as error:
             raise PluginError(
                 f"{self.kind} {self.name!r} of plugin {self.plugin} failed to import "

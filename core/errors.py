@@ -12,6 +12,10 @@ class PluginError(SealmarkError):
     """A plugin can't be loaded, or breaks its role's contract."""
 
 
+class UnavailableError(PluginError):
+    """A part can't run in this installation, as when the extra with its libraries is missing."""
+
+
 class ProfileError(SealmarkError):
     """A profile is malformed, or names parts that don't exist or don't fit together."""
 
@@ -58,9 +62,13 @@ def needing_extra(extra: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
-        raise PluginError(
-            f"this needs the package {error.name}; install Sealmark with the extra `{extra}`"
-        ) from None
+        raise lacking(str(error.name), extra) from None
+
+
+def lacking(package: str, extra: str) -> UnavailableError:
+    return UnavailableError(
+        f"this needs the package {package}; install Sealmark with the extra `{extra}`"
+    )
 
 
 def first_line(error: BaseException) -> str:

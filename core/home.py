@@ -8,9 +8,18 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Protocol
 
+from sealmark.core.arrays import Floats
 from sealmark.core.batches import batched, isolating
-from sealmark.core.errors import ItemError, KeyringError, PluginError, RequestError, first_line
-from sealmark.core.images import MAX_PIXELS, Attachment, Source, read_image
+from sealmark.core.effort import Effort
+from sealmark.core.errors import (
+    ImageError,
+    ItemError,
+    KeyringError,
+    PluginError,
+    RequestError,
+    first_line,
+)
+from sealmark.core.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source, read_image
 from sealmark.core.reading import Read, read_batch, reading_ahead
 from sealmark.core.requests import adjusted, checked_prompt, require_labels, require_rate
 from sealmark.core.roles import Adjustments
@@ -18,7 +27,7 @@ from sealmark.core.sealing import Request, Sealed, generate_plain, seal
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying import DEFAULT_FPR, decide
 
 MAX_SEED = 2**64 - 1
@@ -174,6 +183,21 @@ class Home:
 
         batches = batched(images, self.batch_size)
         return (result for done in reading_ahead(batches, self.read, work) for result in done)
+
+    def estimate_noise(self, image: Source) -> Floats:
+        """What the active key's first inverter takes the image's initial noise to have been.
+
+        The array is (channels, rows, columns), with a cell for every few pixels of the image as it
+        is: nothing is resized or searched. No secret goes into it, and it is not logged.
+        """
+        picture = read_image(image)
+        if picture.image.size != picture.size:
+            raise ImageError(
+                f"the image is over {WORKING_SIDE} pixels on a side; give a part of it"
+            )
+        # Asking for the active key by name would get it ready to seal, which may need the hub.
+        signet = next((s for s in self.keys.all() if s.state == "active"), None)
+        return (signet or self.keys.active()).stack.inverters[0].estimate_whole(picture.image)
 
     # The steps of sealing and verifying, for plugins that run them in another way.
 

@@ -3,29 +3,34 @@
 import hashlib
 import io
 import os
+import re
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
-import pillow_heif
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
-from sealmark.core.errors import ImageError, first_line
+from sealmark.core.errors import ImageError, UnavailableError, first_line, lacking
 
 MAX_PIXELS = 250_000_000
 MAX_BYTES = 256 * 2**20
 WORKING_SIDE = 4096
 """No declared size is larger, so larger images are reduced at once and a batch stays small."""
 
-FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "HEIF", "TIFF", "BMP", "GIF")
+FORMATS = ["PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
 _FORMAT_NAMES = "PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
+_HEIC_HEADER = re.compile(rb".{4}ftyp(he[iv][cmsx]|m[is]f1)", re.DOTALL)
 
-pillow_heif.register_heif_opener()
+with suppress(ModuleNotFoundError):
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+    FORMATS.append("HEIF")
 
 Source = str | os.PathLike[str] | bytes | Image.Image
 
@@ -79,7 +84,7 @@ def read_unmuted(
             raise ImageError(f"a {type(data).__name__} is no image; give a path, bytes or an Image")
         _require_length(len(data))
         with _decoding(max_pixels):
-            image = _to_srgb(Image.open(io.BytesIO(data), formats=FORMATS), max_pixels)
+            image = _to_srgb(_open(io.BytesIO(data)), max_pixels)
         digest, attachments = hashlib.sha256(data).hexdigest(), tuple(inspect(bytes(data)))
     size = image.size
     image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
@@ -94,12 +99,14 @@ def digests(path: Path) -> list[str]:
         raise ImageError(f"{path}: {error}") from None
     found = [hashlib.sha256(data).hexdigest()]
     with suppress(ImageError), warnings.catch_warnings(action="ignore"), _decoding():
-        found.append(_pixel_digest(_to_srgb(Image.open(io.BytesIO(data), formats=FORMATS))))
+        found.append(_pixel_digest(_to_srgb(_open(io.BytesIO(data)))))
     return found
 
 
 def _pixel_digest(image: Image.Image) -> str:
-    return hashlib.sha256(b"RGB %dx%d\n" % image.size + image.tobytes()).hexdigest()
+    digest = hashlib.sha256(b"RGB %dx%d\n" % image.size)
+    digest.update(image.tobytes())
+    return digest.hexdigest()
 
 
 def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
@@ -111,11 +118,21 @@ def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
 
 def has_image_header(path: Path) -> bool:
     with suppress(ImageError), warnings.catch_warnings(action="ignore"), _decoding():
-        # One past the pixel limit is an image too, and gets its refusal when it is read.
-        with suppress(Image.DecompressionBombError):
-            Image.open(path, formats=FORMATS).close()
+        # One that is too large, or that needs an extra, gets its refusal when it is read.
+        with suppress(Image.DecompressionBombError, UnavailableError), path.open("rb") as file:
+            _open(file)
         return True
     return False
+
+
+def _open(file: BinaryIO) -> Image.Image:
+    try:
+        return Image.open(file, formats=FORMATS)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if "HEIF" not in FORMATS and _HEIC_HEADER.match(file.read(12)):
+            raise lacking("pillow-heif", "heic") from None
+        raise
 
 
 def read_file(path: Path) -> bytes:
@@ -172,6 +189,8 @@ def _decoding(max_pixels: int = MAX_PIXELS) -> Iterator[None]:
             raise ImageError(
                 f"the image is over {max_pixels // 10**6} megapixels; verify a smaller copy"
             ) from None
+        except UnavailableError as error:
+            raise ImageError(f"the image is HEIC, and {error}") from None
         except UnidentifiedImageError:
             raise ImageError(
                 f"the file is not a {_FORMAT_NAMES} image, or is damaged; convert it to one"
@@ -214,8 +233,10 @@ def _to_srgb(image: Image.Image, max_pixels: int = MAX_PIXELS) -> Image.Image:
                 flags=ImageCms.Flags.BLACKPOINTCOMPENSATION,
             )
             image = managed or image
-    flat = Image.new("RGB", image.size, "white")
-    flat.paste(image.convert("RGB"), mask=alpha)
+    flat = image.convert("RGB")
+    if alpha:
+        flat = Image.composite(flat, Image.new("RGB", image.size, "white"), alpha)
+    flat.info = {}
     return flat
 
 

@@ -67,7 +67,10 @@ class Key:
     def permutations(self, count: int, length: int) -> Integers:
         """`count` rows, each a permutation of `range(length)`."""
         words = np.frombuffer(self.stream(8 * count * length), "<u8").reshape(count, length)
-        return np.argsort(words, axis=1, kind="stable")
+        # The default sort is several times faster, and differs only where two words are equal.
+        order = np.argsort(words, axis=1)
+        tied = not np.diff(np.take_along_axis(words, order, axis=1)).all()
+        return np.argsort(words, axis=1, kind="stable") if tied else order
 
     @property
     def id(self) -> str:

@@ -3,10 +3,11 @@
 Such an image may well mean something else to the embedder, so a mismatch is no sign of forgery.
 """
 
+from functools import reduce
 from itertools import product
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageChops, ImageEnhance, ImageOps
 
 _MAX_CLIPPED = 0.08
 _WEAKER = 0.6
@@ -14,7 +15,7 @@ _WEAKER = 0.6
 
 def clipped(image: Image.Image) -> np.typing.NDArray[np.bool_]:
     """The pixels with a channel at white, or as near it as compression leaves one."""
-    return np.asarray(np.asarray(image).max(axis=2) >= 250)
+    return np.asarray(reduce(ImageChops.lighter, image.split())) >= 250
 
 
 def is_overexposed(image: Image.Image) -> bool:

@@ -3,13 +3,14 @@
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from sealmark.core.catalog import ROLES, Catalog
 from sealmark.core.errors import ProfileError, choices
 from sealmark.core.pins import Pin
-from sealmark.core.profile import Profile, Tables, read_tables
+from sealmark.core.profile import FROM_EFFORT, Profile, Tables, read_tables
 from sealmark.core.stack import Workshop
 
 DEFAULT_MODEL = "sd21"
@@ -43,6 +44,11 @@ class Preset:
             for name, tables in self.schemes.items()
         }
         return replace(self, generator=self.generator | options, schemes=schemes)
+
+    def with_tables(self, scheme: str, **tables: Any) -> Self:
+        """With these laid over a scheme's tables."""
+        changed = _merge(self.schemes.get(scheme, {}), tables)
+        return replace(self, schemes={**self.schemes, scheme: changed})
 
 
 def find_preset(catalog: Catalog, model: str) -> Preset:
@@ -94,10 +100,11 @@ def compose(
 
     def finish(tables: Tables) -> Profile:
         profile = _with_defaults(workshop, Profile.from_tables(tables, source), defaults)
-        return workshop.assemble(workshop.complete(profile)).pinned(strict=False)
+        stack = workshop.assemble(workshop.complete(profile))
+        return stack.pinned(strict=False, leave=unasked)
 
-    labels = {"model": model, "scheme": scheme}
-    if all(isinstance(written.get(role), dict) and "name" in written[role] for role in ROLES):
+    labels: Tables = {"model": model, "scheme": scheme}
+    if all(_is_whole(written.get(role)) for role in ROLES):
         base, changes = labels | written, {}  # a whole profile needs no preset
     elif current and (current.model, current.scheme) == (model, scheme):
         base, changes = current.tables(), written
@@ -112,6 +119,10 @@ def compose(
         if current and current.model == model:
             base["generator"] = current.table("generator")
         changes = written
+    # Only the models that the user names now are looked up, so that a preset needs no network.
+    unasked = (
+        [*base["generator"].values(), *base["embedder"].values()] if changes is written else []
+    )
     layers = [changes, parse_settings(settings)]
     profile = finish(_without_calibration(_merge(base, *layers)))
 
@@ -137,11 +148,17 @@ def compose(
 
 
 def _with_defaults(workshop: Workshop, profile: Profile, defaults: Tables) -> Profile:
-    for role, options in defaults.items():
-        known = workshop.factory(profile, role).options
-        suited = {name: value for name, value in options.items() if name in known}
-        profile = profile.replace(**{role: suited | profile.table(role)})
+    def filled(role: str, table: Tables) -> Tables:
+        known = workshop.factory(role, table).options
+        return {name: value for name, value in defaults[role].items() if name in known} | table
+
+    for role in defaults:
+        profile = profile.with_each(role, partial(filled, role))
     return profile
+
+
+def _is_whole(table: object) -> bool:
+    return isinstance(table, list) or (isinstance(table, dict) and "name" in table)
 
 
 def _without_calibration(tables: Tables) -> Tables:
@@ -157,17 +174,26 @@ def _agree(label: str, given: str | None, written: Tables) -> str | None:
 
 
 def _merge(*layers: Mapping[str, Any]) -> Tables:
-    """Overlay tables key by key. Another `name` drops the old one's keys."""
     merged: Tables = {}
     for layer in layers:
-        for name, table in layer.items():
-            old = merged.get(name)
-            both = isinstance(old, dict) and isinstance(table, dict)
-            if both and table.get("name") in (None, merged[name].get("name")):
-                merged[name] = merged[name] | table
-            else:
-                merged[name] = table
+        merged |= {name: _overlaid(merged.get(name), table) for name, table in layer.items()}
     return merged
+
+
+def _overlaid(old: Any, new: Any) -> Any:
+    """Overlay a table key by key. Another `name` drops the old one's keys.
+
+    Over a list of inverters, a table with a name takes the place of them all, and one without
+    changes the last.
+    """
+    if isinstance(old, list) and old and isinstance(new, dict):
+        if "name" not in new:
+            return [*old[:-1], _overlaid(old[-1], new)]
+        namesakes = (t for t in old if isinstance(t, dict) and t.get("name") == new["name"])
+        old = {key: value for key, value in next(namesakes, {}).items() if key != FROM_EFFORT}
+    if isinstance(old, dict) and isinstance(new, dict):
+        return old | new if new.get("name") in (None, old.get("name")) else new
+    return new
 
 
 def parse_settings(settings: Iterable[str], known: Sequence[str] = TABLES) -> Tables:

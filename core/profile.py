@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -21,11 +21,14 @@ from pydantic import (
 )
 
 from sealmark.core.arrays import Floats
+from sealmark.core.effort import Effort
 from sealmark.core.errors import ProfileError, first_line
 from sealmark.core.pins import identity
 from sealmark.core.text import read_text
 
-VERSION = 1
+VERSION = 2
+FROM_EFFORT = "from_effort"
+"""In an inverter's table, the least effort at which it runs. It is no option of the plugin."""
 Tables = dict[str, Any]
 
 
@@ -33,6 +36,15 @@ def _named(table: dict[str, JsonValue]) -> dict[str, JsonValue]:
     if not isinstance(table.get("name"), str):
         raise ValueError("it needs a name")
     return table
+
+
+def _in_order(inverters: list[dict[str, JsonValue]]) -> list[dict[str, JsonValue]]:
+    efforts = [table.get(FROM_EFFORT, Effort.QUICK) for table in inverters]
+    if any(effort not in list(Effort) for effort in efforts):
+        raise ValueError(f"{FROM_EFFORT} must be one of {', '.join(Effort)}")
+    if efforts[0] != Effort.QUICK:
+        raise ValueError(f"the first runs at every effort, so it takes no {FROM_EFFORT}")
+    return inverters
 
 
 RoleTable = Annotated[dict[str, JsonValue], AfterValidator(_named)]
@@ -78,7 +90,7 @@ class Calibration(BaseModel):
 class Profile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[1] = 1
+    version: Literal[2] = 2
     model: str
     """The name that the tables started from. Like `scheme`, it is a label: the tables decide."""
     scheme: str
@@ -86,9 +98,20 @@ class Profile(BaseModel):
     embedder: RoleTable
     hasher: RoleTable
     sampler: RoleTable
-    inverter: RoleTable
+    inverter: Annotated[list[RoleTable], Field(min_length=1), AfterValidator(_in_order)]
+    """Cheapest first. A later one runs only where those before it leave doubt."""
     detector: RoleTable
     calibration: Calibration | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _migrate(cls, tables: Any) -> Any:
+        """Version 1 had one inverter, as a plain table. That still stands for a list of one."""
+        if isinstance(tables, dict) and isinstance(tables.get("inverter"), dict):
+            tables = tables | {"inverter": [tables["inverter"]]}
+        if isinstance(tables, dict) and tables.get("version") == 1:
+            tables = tables | {"version": VERSION}
+        return tables
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Any], source: str = "the profile") -> Self:
@@ -108,7 +131,17 @@ class Profile(BaseModel):
         return tomli_w.dumps(self.tables())
 
     def table(self, role: str) -> Tables:
+        """Of any role but the inverter, which may have several."""
         return dict(getattr(self, role))
+
+    def listed(self, role: str) -> list[Tables]:
+        """Each table of a role."""
+        return [dict(t) for t in self.inverter] if role == "inverter" else [self.table(role)]
+
+    def with_each(self, role: str, change: Callable[[Tables], Tables]) -> Self:
+        """With each table of a role changed."""
+        changed = [change(table) for table in self.listed(role)]
+        return self.replace(**{role: changed if role == "inverter" else changed[0]})
 
     def replace(self, **tables: Any) -> Self:
         return self.from_tables({**self.tables(), **tables})

@@ -141,6 +141,19 @@ class Inverter(Protocol):
         """Noise estimates (count, *shape), for `stage` in `range(stages)`."""
 
 
+@runtime_checkable
+class PixelReader(Protocol):
+    """An inverter that needs none of the generator's weights, and whose estimates are white:
+    weighted as they should be, so that no filter would improve them.
+    """
+
+    pixels_a_cell: int
+    """It sees no more detail than this along each side, so poses are screened at that size."""
+
+    def read(self, image: Image, rows: int, columns: int) -> Floats:
+        """The estimate (channels, rows, columns) for an image of any size."""
+
+
 @dataclass(frozen=True)
 class View:
     """An image as a detector sees it. Nothing in it depends on the key."""
@@ -154,6 +167,10 @@ class View:
     """What the inverter made the estimate from."""
     memo: dict[object, Any] = field(default_factory=dict, compare=False)
     """Every key's detector gets the same view, and may keep work here that needs no key."""
+    white: bool = False
+    """Whether the estimate is a `PixelReader`'s, and needs no filtering."""
+    embeddings: dict[str, Floats] = field(default_factory=dict, compare=False)
+    """The core keeps the image's here, by embedder."""
 
 
 @dataclass(frozen=True)
@@ -209,7 +226,10 @@ class Steerable(Protocol):
     """A detector with a score cheap enough to search rotations and crops by."""
 
     def whiten(self, encoded: Floats, valid: Mask) -> Floats:
-        """Filter encodings (count, *shape) without the key. Zero outside `valid` (count, h, w)."""
+        """Filter encodings (count, *shape) without the key. Zero outside `valid` (count, h, w).
+
+        A `PixelReader`'s are only masked and scaled to length 1, without this call.
+        """
 
     def screen(self, key: Key, whitened: Floats, sighting: Sighting | None) -> Floats:
         """A z score (count,) for each: for that sighting's mark, or else for any of the key's."""

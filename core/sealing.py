@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from PIL.Image import Image
@@ -11,7 +11,7 @@ from sealmark.core.arrays import Floats, Integers, checked
 from sealmark.core.errors import PluginError, SelfCheckError
 from sealmark.core.images import read_image, saved
 from sealmark.core.keys import encode_labels, seed_noise
-from sealmark.core.signet import Signet
+from sealmark.core.signet import EMBEDDER, Signet
 from sealmark.core.sizes import Size
 from sealmark.core.stack import Stack
 from sealmark.core.verifying import DEFAULT_FPR, examine
@@ -84,7 +84,11 @@ def seal(
 
 
 def self_check(signet: Signet, made: Sequence[Sealed]) -> list[str | None]:
-    """For each image, how its encoded bytes fall short; None if it is fit to release."""
+    """For each image, how its encoded bytes fall short; None if it is fit to release.
+
+    Only the first inverter is used, since that may be all that a verifier has.
+    """
+    signet = replace(signet, stack=replace(signet.stack, inverters=signet.stack.inverters[:1]))
     outcomes = examine([signet], [read_image(sealed.png) for sealed in made], SELF_CHECK_FPR)
     faults: list[str | None] = []
     for sealed, outcome in zip(made, outcomes, strict=True):
@@ -109,7 +113,7 @@ def seal_once(
     drafts = [stack.sampler.draft_noise(key, *pair) for pair in zip(plain, tokens, strict=True)]
     vectors: Sequence[Floats | None] = [None] * len(requests)
     if any(draft is not None for draft in drafts):
-        signet.check("embedder")
+        signet.check(EMBEDDER)
         noise = [checked(draft, plain[0].shape, "sampler") for draft in drafts]
         vectors = list(stack.embed(paint(requests, noise, True)))
     samples = [

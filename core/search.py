@@ -1,71 +1,29 @@
-"""The search for a mark over keys, poses and noise estimates, cheapest first.
+"""The search for a mark over keys, poses and inverters, cheapest first.
 
-The false-positive rate is split beforehand: evenly over the keys, then over the effort's rounds,
-then over every pose and stage that a round could reach, whether or not it gets that far.
+The first inverter goes through the effort's rounds of poses, until it finds a mark. Where doubt is
+left, each later inverter gets the best pose of every round. `budget.py` shares out the rate.
 """
 
-import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 
-import numpy as np
 from PIL import Image
 
-from sealmark.core.arrays import Floats, Integers, checked
-from sealmark.core.batches import batched, grouped
-from sealmark.core.errors import ComputeError
+from sealmark.core.batches import grouped
+from sealmark.core.budget import Budget
+from sealmark.core.effort import Effort
+from sealmark.core.errors import UnavailableError
 from sealmark.core.geometry import grids, steering
 from sealmark.core.geometry.pose import WHOLE, Pose
-from sealmark.core.roles import Judgement, Sighting, View
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.signet import Signet
 from sealmark.core.sizes import Size
-from sealmark.core.verdict import Effort, Finding
+from sealmark.core.trials import Match, Result, Trial, run_trials
+from sealmark.core.verdict import Finding
 
 _OVERSAMPLING = 3
-
-
-@dataclass
-class Case:
-    """What is known so far about one image."""
-
-    image: Image.Image
-    log10_p: float = 0.0
-    score: float = -math.inf
-    """The best of any trial."""
-    tries: int = 0
-    """Poses tried or screened."""
-    hit: "Hit | None" = None
-
-
-@dataclass
-class Trial:
-    """One image in one pose."""
-
-    case: Case
-    pose: Pose
-    aligned: Image.Image
-    shares: int
-    """The number of parts that the rate is cut into, of which each of its stages gets one."""
-    counts: bool = True
-    """False for a second look at a mark that was found: that adds nothing to the p-value."""
-    score: float = -math.inf
-    encoded: Floats | None = None
-    vectors: dict[int, Floats] = field(default_factory=dict)
-    """By the `id` of the embedder."""
-
-
-@dataclass(frozen=True)
-class Hit:
-    signet: Signet
-    trial: Trial
-    view: View
-    sighting: Sighting
-    judgement: Judgement
-
-    @property
-    def findings(self) -> tuple[Finding, Finding]:
-        return self.judgement.content, self.judgement.region
+_MOST_SPARE_PIXELS = 320
 
 
 @dataclass(frozen=True)
@@ -99,117 +57,125 @@ _ROUNDS = {
 
 def search(
     signets: Sequence[Signet], images: Sequence[Image.Image], fpr: float, effort: Effort
-) -> list[Case]:
-    longest = _OVERSAMPLING * max(max(size) for s in signets for size in s.stack.generator.sizes)
-    cases = [Case(_reduced(image, longest)) for image in images]
-    rounds = _ROUNDS[effort]
-    groups = grouped(signets, lambda s: (id(s.stack.generator), id(s.stack.inverter)))
-    for current in rounds:
-        for group in groups:
-            pending = [case for case in cases if case.hit is None]
-            trials = []
-            for case in pending:
-                poses, reachable = current.poses(group, case.image)
-                case.tries += reachable
-                shares = len(signets) * len(rounds) * reachable * group[0].stack.inverter.stages
-                trials += [Trial(case, pose, pose.align(case.image), shares) for pose in poses]
-            _scan(group, trials, fpr)
-            for case in pending:
-                _look_again(case, fpr, current.rough)
-    return cases
+) -> list[Result]:
+    side = max(max(size) for signet in signets for size in signet.stack.generator.sizes)
+    enough = min(_OVERSAMPLING * side, side + _MOST_SPARE_PIXELS)
+    images = [_reduced(image, enough) for image in images]
+    budget = Budget(fpr, len(signets), len(_ROUNDS[effort]))
+    groups = grouped(signets, _models)
+    results = [Result()] * len(images)
+    leads: list[list[Trial]] = [[] for _ in groups]
+
+    for current in _ROUNDS[effort]:
+        for group, own_leads in zip(groups, leads, strict=True):
+            results, best = _try_round(group, current, images, results, budget, effort)
+            own_leads += best
+    for group, own_leads in zip(groups, leads, strict=True):
+        for place in range(1, len(group[0].stack.inverters)):
+            if effort.includes(group[0].stack.inverters[place].from_effort):
+                results = _try_later_inverter(group, place, own_leads, results)
+    return results
 
 
-def _look_again(case: Case, fpr: float, rough: bool) -> None:
+def _models(signet: Signet) -> str:
+    """Keys that agree in this share every estimate."""
+    stack = signet.stack
+    return repr([id(stack.generator), *((id(i.plugin), i.from_effort) for i in stack.inverters)])
+
+
+def _try_round(
+    signets: Sequence[Signet],
+    current: _Round,
+    images: Sequence[Image.Image],
+    results: Sequence[Result],
+    budget: Budget,
+    effort: Effort,
+) -> tuple[list[Result], list[Trial]]:
+    """The first inverter, on the images with no match yet. Also gives each one's best trial."""
+    stages = sum(inverter.plugin.stages for inverter in signets[0].stack.inverters_at(effort))
+    results, trials = list(results), []
+    for index, (image, result) in enumerate(zip(images, results, strict=True)):
+        if result.match is None:
+            _check(signets, 0)
+            poses, reachable = current.poses(signets, image)
+            results[index] = replace(result, poses=result.poses + reachable)
+            share = budget.share(reachable, stages)
+            trials += [Trial(index, image, pose, share, current.rough) for pose in poses]
+    return _try(signets, signets[0].stack.inverters[0], trials, results)
+
+
+def _try_later_inverter(
+    signets: Sequence[Signet], place: int, leads: Sequence[Trial], results: Sequence[Result]
+) -> list[Result]:
+    """On the best poses of images with no match, and on each match that is merely undecided."""
+    trials = [trial for trial in leads if results[trial.index].match is None]
+    for result in results:
+        if not (match := result.match) or match.has(Finding.FAIL):
+            continue
+        if result.in_doubt and any(match.signet is signet for signet in signets):
+            trials.append(replace(match.trial, counts=False))
+    if not trials:
+        return list(results)
+    inverter = signets[0].stack.inverters[place]
+    try:
+        _check(signets, place)
+    except UnavailableError as error:
+        wanting = {trial.index for trial in trials}
+        return [
+            r.without(inverter.name, error) if i in wanting else r for i, r in enumerate(results)
+        ]
+    later, _ = _try(signets, inverter, trials, results)
+    return [
+        new if new.match is old.match else _region_in_doubt(new)
+        for old, new in zip(results, later, strict=True)
+    ]
+
+
+def _region_in_doubt(result: Result) -> Result:
+    """The region threshold suits the first inverter's scores, so no other may accuse by it."""
+    match = result.match
+    if not (match and match.judgement and match.judgement.region == Finding.FAIL):
+        return result
+    judgement = replace(match.judgement, region=Finding.UNDECIDED, suspect=True, foreign=None)
+    return replace(result, match=replace(match, judgement=judgement))
+
+
+def _check(signets: Sequence[Signet], place: int) -> None:
+    for signet in signets:
+        signet.check(signet.stack.inverters[place])
+
+
+def _try(
+    signets: Sequence[Signet],
+    inverter: ListedInverter,
+    trials: Sequence[Trial],
+    before: Sequence[Result],
+) -> tuple[list[Result], list[Trial]]:
+    """Run the trials, and then look again at each new match that needs it."""
+    results, best = run_trials(signets, inverter, trials, before)
+    for old, match in zip(before, [result.match for result in results], strict=True):
+        if match and match is not old.match and (again := _second_look(match)):
+            results, _ = run_trials([match.signet], inverter, [again], results)
+    return results, best
+
+
+def _second_look(match: Match) -> Trial | None:
     """No image is accused, at any effort, until its pose and colours have been fitted to the mark.
 
     A slightly wrong pose loses the mark near the edges, and fading loses it in coloured objects,
     both just as a paste would.
     """
-    if (hit := case.hit) is None:
-        return
-    trial = hit.trial
-    doubted = Finding.FAIL in hit.findings or Finding.UNDECIDED in hit.findings
-    if rough or doubted:
-        rough = rough or trial.pose.content != WHOLE
-        pose = steering.refine(hit.signet, case.image, trial.pose, hit.sighting, rough)
-        aligned = trial.aligned if pose == trial.pose else pose.align(case.image)
-        if Finding.FAIL in hit.findings:
-            aligned = steering.restore(hit.signet, aligned, pose, hit.sighting)
-        if aligned is not trial.aligned:
-            again = Trial(case, pose, aligned, trial.shares, counts=False)
-            _scan([hit.signet], [again], fpr)
-
-
-def _scan(signets: Sequence[Signet], trials: list[Trial], fpr: float) -> None:
-    """Give every trial the first stage, and the later ones to the best trial of a doubtful case."""
-    stack = signets[0].stack
-    for stage in range(stack.inverter.stages):
-        found: dict[int, tuple[Signet, Trial, View, Sighting]] = {}
-        for same_size in grouped(trials, lambda trial: trial.pose.canvas):
-            for batch in batched(same_size, stack.batch_size):
-                for signet, trial, view, sighting in _find(signets, batch, stage, fpr):
-                    rival = found.get(id(trial.case))
-                    if rival is None or sighting.log10_p < rival[3].log10_p:
-                        found[id(trial.case)] = signet, trial, view, sighting
-        for sightings in grouped(found.values(), lambda entry: entry[0].key_id):
-            signet = sightings[0][0]
-            if signet.stack.detector.needs_meaning == "to-judge":
-                _embed(signet, [trial for _, trial, _, _ in sightings])
-            for _, trial, view, sighting in sightings:
-                meaning = partial(_meaning, signet, trial)
-                judgement = signet.stack.detector.judge(signet.sampler_key, view, meaning, sighting)
-                trial.case.hit = Hit(signet, trial, view, sighting, judgement)
-        leaders = [max(own, key=lambda t: t.score) for own in grouped(trials, lambda t: id(t.case))]
-        trials = [t for t in leaders if not t.case.hit or Finding.UNDECIDED in t.case.hit.findings]
-
-
-def _find(
-    signets: Sequence[Signet], trials: Sequence[Trial], stage: int, fpr: float
-) -> Iterable[tuple[Signet, Trial, View, Sighting]]:
-    """The sightings that beat their case's best so far."""
-    stack = signets[0].stack
-    if stage == 0:
-        for trial, row in zip(trials, stack.encode([t.aligned for t in trials]), strict=True):
-            trial.encoded = row
-    encoded = np.stack([trial.encoded for trial in trials if trial.encoded is not None])
-    estimates = checked(stack.inverter.estimate(encoded, stage), encoded.shape, "inverter")
-    views = [
-        View(estimate, trial.aligned, trial.pose.covered(*estimate.shape[1:]), trial.encoded)
-        for trial, estimate in zip(trials, estimates, strict=True)
-    ]
-    for signet in signets:
-        signet.check("inverter")
-        detector = signet.stack.detector
-        if detector.needs_meaning == "to-find":
-            _embed(signet, trials)
-        for trial, view in zip(trials, views, strict=True):
-            case, hit = trial.case, trial.case.hit
-            if hit and hit.signet is not signet:
-                continue
-            meaning = partial(_meaning, signet, trial)
-            sighting = detector.find(signet.sampler_key, view, meaning, fpr / trial.shares)
-            if math.isnan(sighting.score + sighting.log10_p):
-                raise ComputeError("the detector gave NaN; check that plugin")
-            trial.score = max(trial.score, sighting.score)
-            case.score = max(case.score, sighting.score)
-            if trial.counts:
-                case.log10_p = min(case.log10_p, sighting.log10_p + math.log10(trial.shares))
-            if sighting.found and not (hit and hit.sighting.score >= sighting.score):
-                yield signet, trial, view, sighting
-
-
-def _embed(signet: Signet, trials: Sequence[Trial]) -> None:
-    signet.check("embedder")
-    embedder = id(signet.stack.embedder)
-    if trials := [trial for trial in trials if embedder not in trial.vectors]:
-        vectors = signet.stack.embed([trial.aligned for trial in trials])
-        for trial, vector in zip(trials, vectors, strict=True):
-            trial.vectors[embedder] = vector
-
-
-def _meaning(signet: Signet, trial: Trial, context: bytes, patches: int) -> Integers:
-    _embed(signet, [trial])
-    return signet.symbols(trial.vectors[id(signet.stack.embedder)], context, patches)
+    trial, signet, failed = match.trial, match.signet, match.has(Finding.FAIL)
+    if not (trial.rough or failed or match.has(Finding.UNDECIDED)):
+        return None
+    rough = trial.rough or trial.pose.content != WHOLE
+    pose = steering.refine(signet, trial.image, trial.pose, match.sighting, rough)
+    aligned = match.view.image if pose == trial.pose else pose.align(trial.image)
+    if failed:
+        aligned = steering.restore(signet, aligned, pose, match.sighting)
+    if aligned is match.view.image:
+        return None
+    return replace(trial, pose=pose, rough=False, counts=False, aligned=aligned)
 
 
 def _reduced(image: Image.Image, longest: int) -> Image.Image:

@@ -1,17 +1,22 @@
 """A key together with the stack that it seals with."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Final, Literal, Self
 
 import numpy as np
 
 from sealmark.core.arrays import Floats, Integers
-from sealmark.core.errors import PluginError
+from sealmark.core.effort import Effort
+from sealmark.core.errors import PluginError, UnavailableError
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.keys import Key
 from sealmark.core.stack import Stack
 
-Role = Literal["embedder", "inverter"]
+EMBEDDER: Final = "embedder"
+Part = ListedInverter | Literal["embedder"]
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -23,8 +28,10 @@ class Signet:
     sampler_key: Key
     hasher_key: Key
     state: str
-    check: Callable[[Role], None]
-    """Called before a role is relied on. Raises `DriftError` if it has changed."""
+    check: Callable[[Part], None]
+    """Called before a part is relied on. Raises `DriftError` if it has changed, and
+    `UnavailableError` if it can't run here.
+    """
 
     @classmethod
     def of(
@@ -32,7 +39,7 @@ class Signet:
         root: Key,
         stack: Stack,
         state: str = "active",
-        check: Callable[[Role], None] = lambda role: None,
+        check: Callable[[Part], None] = lambda part: None,
     ) -> Self:
         sampler_key, hasher_key = (root.derive("role", role) for role in ("sampler", "hasher"))
         return cls(root.id, stack, sampler_key, hasher_key, state, check)
@@ -41,11 +48,19 @@ class Signet:
     def revoked(self) -> bool:
         return self.state == "revoked"
 
-    def warm_up(self) -> None:
+    def warm_up(self, effort: Effort) -> None:
         """Load and check now what verifying would load on first use."""
-        self.check("inverter")
-        if self.stack.detector.needs_meaning != "never":
-            self.check("embedder")
+        first, *later = self.stack.inverters_at(effort)
+        needs_meaning = self.stack.detector.needs_meaning
+        self.check(first)
+        if needs_meaning == "to-find":
+            self.check(EMBEDDER)
+        optional: list[Part] = [*later, EMBEDDER] if needs_meaning == "to-judge" else [*later]
+        for part in optional:
+            try:
+                self.check(part)
+            except UnavailableError as error:
+                _log.warning("%s", skip_note(part_name(part), str(error)))
 
     def symbols(self, vector: Floats, context: bytes, patches: int) -> Integers:
         """Centre an embedding and hash it."""
@@ -62,3 +77,13 @@ class Signet:
                 "repair that plugin"
             )
         return symbols.astype(np.int64)
+
+
+def part_name(part: Part) -> str:
+    return part if isinstance(part, str) else part.name
+
+
+def skip_note(name: str, reason: str) -> str:
+    if name == EMBEDDER:
+        return f"Content is not checked, since {reason}."
+    return f"The slower inverter {name} is left out, since {reason}."

@@ -1,9 +1,10 @@
 """A profile, assembled: one object for each role."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL.Image import Image
@@ -11,10 +12,19 @@ from PIL.Image import Image
 from sealmark.core.arrays import Floats, checked
 from sealmark.core.batches import BATCH_SIZE
 from sealmark.core.catalog import ROLES, Catalog
-from sealmark.core.errors import ComputeError, ModelError, PluginError, ProfileError, RequestError
+from sealmark.core.effort import Effort
+from sealmark.core.errors import (
+    ComputeError,
+    ModelError,
+    PluginError,
+    ProfileError,
+    RequestError,
+    UnavailableError,
+)
 from sealmark.core.factories import Factory
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.pins import Pin
-from sealmark.core.profile import Profile
+from sealmark.core.profile import FROM_EFFORT, Profile, Tables
 from sealmark.core.roles import (
     Detector,
     Drafter,
@@ -22,11 +32,9 @@ from sealmark.core.roles import (
     Generator,
     Hasher,
     HasModels,
-    Inverter,
     Model,
     Sampler,
 )
-from sealmark.core.sizes import Size
 
 DTYPES = ("float32", "float16", "bfloat16")
 
@@ -38,7 +46,7 @@ class Stack:
     embedder: Embedder
     hasher: Hasher
     sampler: Sampler
-    inverter: Inverter
+    inverters: tuple[ListedInverter, ...]
     detector: Detector
 
     def batch_size(self) -> int:
@@ -57,9 +65,8 @@ class Stack:
             )
         return images
 
-    def encode(self, images: Sequence[Image]) -> Floats:
-        shape = self.generator.noise_shape(Size(*images[0].size))
-        return checked(self.inverter.encode(images), (len(images), *shape), "inverter")
+    def inverters_at(self, effort: Effort) -> list[ListedInverter]:
+        return [inverter for inverter in self.inverters if effort.includes(inverter.from_effort)]
 
     def embed(self, images: Sequence[Image]) -> Floats:
         """The embedder's rows, before centring."""
@@ -77,33 +84,42 @@ class Stack:
             )
         return _unit(vectors - centre)
 
-    def models(self) -> dict[tuple[str, str], Model]:
-        """Every model, by its table and option."""
-        return {
-            (name, option): model
-            for name in ROLES
-            if isinstance(role := getattr(self, name), HasModels)
-            for option, model in role.models.items()
-        }
+    def models(self) -> Iterator[tuple[str, Model, str]]:
+        """Every model: its option as "table.key", itself, and its reference in the profile."""
+        for role in ROLES:
+            plugins = (
+                [i.plugin for i in self.inverters] if role == "inverter" else [vars(self)[role]]
+            )
+            for plugin, table in zip(plugins, self.profile.listed(role), strict=True):
+                for option, model in plugin.models.items() if isinstance(plugin, HasModels) else ():
+                    yield f"{role}.{option}", model, table.get(option, "")
 
     def unpinned(self) -> list[str]:
         """The options, as "table.key", whose model has no revision yet."""
-        return [
-            f"{name}.{option}"
-            for name, option in self.models()
-            if not Pin.parse(self.profile.table(name).get(option, "")).revision
-        ]
+        return [name for name, _, reference in self.models() if not Pin.parse(reference).revision]
 
-    def pinned(self, *, strict: bool) -> Profile:
-        """The profile with its models' revisions. Unless strict, skip those out of reach."""
-        tables = self.profile.tables()
-        for (name, option), model in self.models().items():
+    def pinned(self, *, strict: bool, leave: Collection[object] = ()) -> Profile:
+        """The profile with its models' revisions, except for the references to `leave`.
+
+        Unless strict, those out of reach are left too.
+        """
+        profile = self.profile
+        for name, model, reference in self.models():
+            if reference in leave and not Pin.parse(reference).revision:
+                continue
             try:
-                tables[name][option] = model.pin()
-            except ModelError:
+                pin = model.pin()
+            except (ModelError, UnavailableError):
                 if strict:
                     raise
-        return Profile.from_tables(tables).calibrated(self.profile.calibration)
+                continue
+            role, option = name.split(".", 1)
+            profile = profile.with_each(role, partial(_replaced, option, reference, pin))
+        return profile.calibrated(self.profile.calibration)
+
+
+def _replaced(option: str, old: str, new: str, table: Tables) -> Tables:
+    return table | {option: new} if table.get(option, "") == old else table
 
 
 def _unit(vectors: Floats) -> Floats:
@@ -111,6 +127,12 @@ def _unit(vectors: Floats) -> Floats:
     if not lengths.all():
         raise ComputeError("the embedder gave a zero vector, which has no meaning; check it")
     return np.asarray(vectors / lengths, np.float32)
+
+
+class _Part(NamedTuple):
+    value: Any
+    recipe: str | None
+    """All that it was built from; None if it is not to be shared."""
 
 
 class Workshop:
@@ -125,39 +147,53 @@ class Workshop:
         self.hardware = {"device": device, "dtype": dtype}
         self._built: dict[str, Any] = {}
 
-    def factory(self, profile: Profile, role: str) -> Factory:
-        return Factory(self.catalog.get(role, profile.table(role)["name"]))
+    def factory(self, role: str, table: Tables) -> Factory:
+        return Factory(self.catalog.get(role, table["name"]))
 
     def complete(self, profile: Profile) -> Profile:
-        tables = {r: self.factory(profile, r).complete(profile.table(r)) for r in ROLES}
-        return profile.replace(**tables)
+        for role in ROLES:
+            profile = profile.with_each(role, partial(self._completed, role))
+        return profile
 
     def assemble(self, profile: Profile, generator: Generator | None = None) -> Stack:
         """Refuses roles that don't fit together, and sizes that the model can't make.
 
         A `generator` takes the place of the profile's. What is built on it is not kept.
         """
-        parts: dict[str, Any] = {**self.hardware, "calibration": profile.calibration}
-        recipes: dict[str, Any] = {name: repr(part) for name, part in parts.items()}
-        unshared = set()
+        given = {**self.hardware, "calibration": profile.calibration}
+        parts = {name: _Part(value, repr(value)) for name, value in given.items()}
         if generator is not None:
-            parts["generator"], unshared = generator, {"generator"}
-        for role in (role for role in ROLES if role not in parts):
-            factory = self.factory(profile, role)
-            if late := [need for need in factory.needs if need not in parts]:
-                raise PluginError(f"the {role} is built before the {late[0]}; don't ask for it")
-            if unshared.intersection(factory.needs):
-                parts[role] = factory.build(profile.table(role), parts)
-                unshared.add(role)
-                continue
-            recipes[role] = json.dumps(
-                [role, profile.table(role), [recipes[need] for need in factory.needs]],
-                sort_keys=True,
-            )
-            if recipes[role] not in self._built:
-                self._built[recipes[role]] = factory.build(profile.table(role), parts)
-            parts[role] = self._built[recipes[role]]
-        stack = Stack(profile, **{role: parts[role] for role in ROLES})
-        for size in stack.generator.sizes:
-            stack.generator.noise_shape(size)
-        return stack
+            parts["generator"] = _Part(generator, None)
+        for role in ROLES:
+            if role not in (*parts, "inverter"):
+                parts[role] = self._build(role, profile.table(role), parts)
+        roles = {role: parts[role].value for role in ROLES if role != "inverter"}
+        for size in roles["generator"].sizes:
+            roles["generator"].noise_shape(size)
+        inverters = []
+        for table in profile.listed("inverter"):
+            effort = Effort(table.pop(FROM_EFFORT, Effort.QUICK))
+            plugin = self._build("inverter", table, parts).value
+            inverters.append(ListedInverter(plugin, table, effort, roles["generator"]))
+        return Stack(profile, inverters=tuple(inverters), **roles)
+
+    def _completed(self, role: str, table: Tables) -> Tables:
+        ours = (
+            {FROM_EFFORT: table.pop(FROM_EFFORT)}
+            if role == "inverter" and FROM_EFFORT in table
+            else {}
+        )
+        return self.factory(role, table).complete(table) | ours
+
+    def _build(self, role: str, table: Tables, parts: Mapping[str, _Part]) -> _Part:
+        factory = self.factory(role, table)
+        if late := [need for need in factory.needs if need not in parts]:
+            raise PluginError(f"the {role} is built before the {late[0]}; don't ask for it")
+        supplies = {need: parts[need].value for need in factory.needs}
+        needs = [parts[need].recipe for need in factory.needs]
+        if None in needs:
+            return _Part(factory.build(table, supplies), None)
+        recipe = json.dumps([role, table, needs], sort_keys=True)
+        if recipe not in self._built:
+            self._built[recipe] = factory.build(table, supplies)
+        return _Part(self._built[recipe], recipe)

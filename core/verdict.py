@@ -6,6 +6,7 @@ from typing import Any
 
 from PIL.Image import Image
 
+from sealmark.core.effort import Effort
 from sealmark.core.errors import ItemError
 from sealmark.core.evidence import Evidence
 from sealmark.core.images import Attachment
@@ -16,14 +17,6 @@ class Finding(StrEnum):
     FAIL = "fail"
     UNDECIDED = "undecided"
     UNSUPPORTED = "unsupported"
-
-
-class Effort(StrEnum):
-    """How far to search. Each includes those before it."""
-
-    QUICK = "quick"
-    NORMAL = "normal"
-    THOROUGH = "thorough"
 
 
 class Verdict(StrEnum):
@@ -101,6 +94,10 @@ class Decision:
     receipt: str | None = None
     """From the audit log, if it is on."""
     attachments: tuple[Attachment, ...] = field(default=(), compare=False)
+    stages: tuple[str, ...] = ()
+    """What ran on the image: each inverter's stages, and the embedder."""
+    skipped: tuple[str, ...] = ()
+    """The parts that it called for, and that could not run here."""
 
     def mask(self) -> Image | None:
         """For a tampered image: a mask of its upright size, white where it is foreign."""
@@ -118,6 +115,7 @@ class Decision:
             "seal_id": self.seal_id,
             "geometry": self.geometry,
             "notes": list(self.notes),
+            "stages": list(self.stages),
         }
         return own | {a.name: dict(a.facts) for a in self.attachments if a.name not in own}
 

@@ -8,16 +8,19 @@ from PIL import Image
 
 from sealmark.core import legibility
 from sealmark.core.batches import isolating
+from sealmark.core.effort import Effort
 from sealmark.core.errors import ItemError
 from sealmark.core.evidence import Evidence
 from sealmark.core.images import Picture
 from sealmark.core.roles import Describer, Judgement, Steerable
-from sealmark.core.search import Case, Hit, search
-from sealmark.core.signet import Signet
-from sealmark.core.verdict import Decision, Effort, Failure, Finding, Findings, Verdict
+from sealmark.core.search import search
+from sealmark.core.signet import Signet, skip_note
+from sealmark.core.trials import Match, Result
+from sealmark.core.verdict import Decision, Failure, Finding, Findings, Verdict
 
 DEFAULT_FPR = 1e-6
 _PREVIEW_SIDE = 512
+_UNJUDGED = Judgement(Finding.UNDECIDED, Finding.UNDECIDED)
 
 
 @dataclass(frozen=True)
@@ -37,27 +40,29 @@ def examine(
     explain: bool = False,
 ) -> list[Outcome]:
     """Decide about each picture, without announcing the decisions."""
-    cases = search(signets, [picture.image for picture in pictures], fpr, effort)
+    results = search(signets, [picture.image for picture in pictures], fpr, effort)
     steered = all(isinstance(signet.stack.detector, Steerable) for signet in signets)
     outcomes = []
-    for picture, case in zip(pictures, cases, strict=True):
+    for picture, result in zip(pictures, results, strict=True):
         decision = Decision(
             path=picture.path,
             sha256=picture.sha256,
             verdict=Verdict.UNMARKED,
             findings=Findings(Finding.FAIL),
-            log10_p=case.log10_p,
+            log10_p=result.log10_p,
             fpr=fpr,
             effort=effort,
             keys_searched=tuple(signet.key_id for signet in signets),
-            evidence=_evidence(picture, case, steered, explain),
+            evidence=_evidence(picture, result, steered, explain),
+            notes=tuple(skip_note(*skip) for skip in result.skipped.items()),
             attachments=picture.attachments,
+            stages=result.stages,
+            skipped=tuple(result.skipped),
         )
-        if hit := case.hit:
-            outcomes.append(Outcome(_decide(decision, hit), case.score, hit.judgement))
-            case.hit = None  # it points back here, and cycles of arrays would pile up uncollected
+        if match := result.match:
+            outcomes.append(Outcome(_decide(decision, match), result.score, match.judgement))
         else:
-            outcomes.append(Outcome(decision, case.score))
+            outcomes.append(Outcome(decision, result.score))
     return outcomes
 
 
@@ -81,9 +86,11 @@ def decide(
     ]
 
 
-def _decide(decision: Decision, hit: Hit) -> Decision:
-    findings = Findings(Finding.PASS, hit.judgement.content, hit.judgement.region)
-    notes = []
+def _decide(decision: Decision, hit: Match) -> Decision:
+    # A part that could not run might have found fault, so less installed never vouches for more.
+    judgement = hit.judgement if hit.judgement and not decision.skipped else _UNJUDGED
+    findings = Findings(Finding.PASS, judgement.content, judgement.region)
+    notes = list(decision.notes)
     if findings.region == Finding.FAIL and legibility.is_monochrome(hit.view.image):
         # Where the mark lay in the colour, it went with it. Nor may such an image pass.
         findings = Findings(Finding.PASS)
@@ -91,7 +98,7 @@ def _decide(decision: Decision, hit: Hit) -> Decision:
     if findings.verdict() == Verdict.FORGED and (excuse := _excuse(hit)):
         findings = replace(findings, content=Finding.UNDECIDED)
         notes.append(f"{excuse}, so a change of meaning proves nothing.")
-    if findings.verdict() == Verdict.AUTHENTIC and hit.judgement.suspect:
+    if findings.verdict() == Verdict.AUTHENTIC and judgement.suspect:
         findings = Findings(Finding.PASS)  # the content can't be vouched for if part is not ours
         notes.append("The mark is weak in one region, though not clearly missing.")
     elif findings.verdict() == Verdict.AUTHENTIC and findings.region != Finding.PASS:
@@ -101,8 +108,8 @@ def _decide(decision: Decision, hit: Hit) -> Decision:
         decision,
         verdict=verdict,
         findings=findings,
-        ok=verdict == hit.signet.stack.detector.best_verdict,
-        angle=hit.judgement.angle,
+        ok=verdict == hit.signet.stack.detector.best_verdict and not decision.skipped,
+        angle=judgement.angle,
         key_id=hit.signet.key_id,
         seal_id=hit.sighting.seal_id,
         geometry=", ".join(hit.trial.pose.describe()) or None,
@@ -110,7 +117,7 @@ def _decide(decision: Decision, hit: Hit) -> Decision:
     )
 
 
-def _excuse(hit: Hit) -> str | None:
+def _excuse(hit: Match) -> str | None:
     """An innocent reason for the meaning to have moved. A false accusation is worse than a miss."""
     image, signet = hit.view.image, hit.signet
     if not hit.trial.pose.whole:
@@ -133,19 +140,20 @@ def preview_of(picture: Picture) -> Image.Image:
     return picture.image.resize((width, height), Image.Resampling.LANCZOS)
 
 
-def _evidence(picture: Picture, case: Case, steered: bool, explain: bool) -> Evidence:
-    evidence = Evidence(picture.size, case.tries, steered)
+def _evidence(picture: Picture, result: Result, steered: bool, explain: bool) -> Evidence:
+    evidence = Evidence(picture.size, result.poses, steered)
     if explain:
         evidence = replace(evidence, preview=preview_of(picture))
-    if (hit := case.hit) is None:
+    if (hit := result.match) is None:
         return evidence
     embedder = hit.signet.stack.embedder
-    if explain and hit.trial.vectors and isinstance(embedder, Describer):
+    if explain and hit.view.embeddings and isinstance(embedder, Describer):
         evidence = replace(evidence, caption=embedder.describe([hit.view.image])[0])
+    judgement = hit.judgement or _UNJUDGED
     return replace(
         evidence,
         pose=hit.trial.pose,
-        foreign=hit.judgement.foreign,
-        absence=hit.judgement.absence,
+        foreign=judgement.foreign,
+        absence=judgement.absence,
         calibration=hit.signet.stack.profile.calibration,
     )

@@ -18,6 +18,7 @@ from pydantic import (
 
 from sealmark.core.errors import KeyringError
 from sealmark.core.keys import KEY_BYTES, Key
+from sealmark.core.pins import identity
 
 VERSION = 1
 MIN_PREFIX = 6
@@ -49,7 +50,7 @@ class Entry(BaseModel):
 
     @property
     def pending(self) -> set[str]:
-        """The models that were out of reach when the key was made, and that first use will pin."""
+        """The models that have no revision yet. The key's first sealing will pin them."""
         return {name for name, value in self.frozen.items() if value is None}
 
     @property
@@ -138,9 +139,23 @@ class Keyring(BaseModel):
         for entry in other.keys:
             local = own.get(entry.id, entry)
             sizes = list(dict.fromkeys([*local.sizes, *entry.sizes]))
-            arrivals[entry.id] = local.moved(entry.state).model_copy(update={"sizes": sizes})
+            update = {"sizes": sizes, "frozen": _agreed(local, entry)}
+            arrivals[entry.id] = local.moved(entry.state).model_copy(update=update)
         if self.active and (own | arrivals)[self.active.id].state == "active":
             for key_id, entry in arrivals.items():
                 if entry.state == "active" and key_id != self.active.id:
                     arrivals[key_id] = entry.model_copy(update={"state": "staged"})
         return self.with_entries(arrivals.values())
+
+
+def _agreed(local: Entry, other: Entry) -> dict[str, JsonValue]:
+    """What is frozen with a key that two homes hold: as in the one that has pinned its models."""
+    if local.pending and not other.pending:
+        return other.frozen
+    for name, value in other.frozen.items() if not other.pending else ():
+        if identity(value) != identity(local.frozen.get(name)):
+            raise KeyringError(
+                f"the two homes pinned {name} of key {local.id[:8]} to different revisions; "
+                "keep a home for each to verify in, and seal with a new key"
+            )
+    return local.frozen

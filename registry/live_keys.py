@@ -30,13 +30,15 @@ class LiveKeys:
                 f"no key in {self._store.path} is active; "
                 "run `sealmark keys rotate`, or `sealmark keys activate ID`"
             )
-        return self._signet(entry)
+        return self._signet(entry, pin=True)
 
     def all(self) -> Sequence[Signet]:
         self._refresh()
-        # A key whose models were never pinned has sealed nothing, and must not block the rest.
-        entries = [e for e in self._keyring.keys if not e.pending] or self._keyring.keys[-1:]
-        return [self._signet(entry) for entry in reversed(entries)]
+        # Until its models are pinned, only a reader can check a key. One with no reader has
+        # sealed nothing, and must not block the rest.
+        keys, stacks = self._keyring.keys, self._stacks
+        ready = [e for e in keys if not e.pending or stacks[e.id].inverters[0].reads_pixels]
+        return [self._signet(entry, pin=not ready) for entry in reversed(ready or keys[-1:])]
 
     def profile_path(self, key_id: str) -> Path:
         return self._store.profile_path(key_id)
@@ -57,8 +59,12 @@ class LiveKeys:
         self._signets: dict[str, Signet] = {}
         self._seen, self._keyring = stamp, keyring
 
-    def _signet(self, entry: Entry) -> Signet:
+    def _signet(self, entry: Entry, pin: bool) -> Signet:
+        if pin and entry.pending:
+            self._store.settle(entry, self._stacks[entry.id], self._workshop)
+            self._load()
+            entry = self._keyring.find(entry.id)
         if entry.id not in self._signets:
-            stack = self._store.settle(entry, self._stacks[entry.id], self._workshop)
+            stack = self._store.settle(entry, self._stacks[entry.id], self._workshop, pin=False)
             self._signets[entry.id] = self._store.signet(entry, stack)
         return self._signets[entry.id]

@@ -14,12 +14,13 @@ import numpy as np
 from PIL import Image
 from pydantic import AwareDatetime, BaseModel, ConfigDict
 
-from sealmark.core.arrays import Floats, checked
+from sealmark.core.arrays import Floats
 from sealmark.core.errors import DriftError, KeyringError, RequestError
 from sealmark.core.files import locked, replace_private
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.keys import seed_noise
 from sealmark.core.pins import identity
-from sealmark.core.signet import Role
+from sealmark.core.signet import EMBEDDER, Part
 from sealmark.core.sizes import Size
 from sealmark.core.stack import Stack
 from sealmark.core.stored import read_stored
@@ -57,17 +58,21 @@ class Probes(BaseModel):
 
 
 class DriftCheck:
-    """Checks each role once, when it is first needed."""
+    """Checks each part once, when it is first needed."""
 
     def __init__(self, path: Path, stack: Stack, size: Size) -> None:
         self._path, self._stack, self._size = path, stack, size
-        self._passed: set[Role] = set()
+        self._passed: set[Part] = set()
 
-    def __call__(self, role: Role) -> None:
-        if role in self._passed:
+    def __call__(self, part: Part) -> None:
+        if part in self._passed:
             return
-        table = {key: identity(value) for key, value in self._stack.profile.table(role).items()}
-        name, rows = f"{role} {self._size} {json.dumps(table, sort_keys=True)}", self._measure(role)
+        if isinstance(part, ListedInverter):
+            role, table, rows = "inverter", part.table, self._estimate(part)
+        else:
+            role, table, rows = EMBEDDER, self._stack.profile.embedder, self._embed()
+        options = json.dumps({key: identity(value) for key, value in table.items()}, sort_keys=True)
+        name = f"{role} {self._size} {options}"
         if probe := Probes.read(self._path).probes.get(name):
             if (degrees := _drift(np.array(probe.rows, np.float32), rows)) > TOLERANCE_DEGREES:
                 raise DriftError(
@@ -82,22 +87,20 @@ class DriftCheck:
                 Probes(probes={name: probe}).merge_into(self._path)
             except RequestError:
                 _log.warning("Can't write %s, so drift in the models will go unseen.", self._path)
-        self._passed.add(role)
+        self._passed.add(part)
 
-    def _measure(self, role: Role) -> Floats:
-        stack = self._stack
-        size = self._size
-        if role == "embedder":
-            return stack.centred(stack.embed(list(_pictures(size, _PICTURES))))
-        encoded = stack.encode(list(_pictures(size, 1)))
-        estimate = checked(stack.inverter.estimate(encoded, 0), encoded.shape, "inverter").ravel()
+    def _embed(self) -> Floats:
+        return self._stack.centred(self._stack.embed(list(_pictures(self._size, _PICTURES))))
+
+    def _estimate(self, inverter: ListedInverter) -> Floats:
+        estimate = inverter.estimate(inverter.encode(list(_pictures(self._size, 1))), 0).ravel()
         return estimate[None, :: max(1, len(estimate) // _SKETCH) | 1]
 
 
 def _pictures(size: tuple[int, int], count: int) -> Iterable[Image.Image]:
     """Coloured blocks under grain, made without any library's resampling."""
     width, height = size
-    y, x = np.indices((height, width))
+    y, x = np.indices((height, width), sparse=True)
     for index in range(count):
         blocks = seed_noise(index, 0, 3, 3, 3)[3 * y // height, 3 * x // width]
         grain = seed_noise(index, 0, 32, 32, 1)[32 * y // height, 32 * x // width]

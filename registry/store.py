@@ -10,13 +10,14 @@ from pathlib import Path
 import platformdirs
 
 from sealmark.core.catalog import Catalog
-from sealmark.core.errors import KeyringError, ProfileError, SealmarkError
+from sealmark.core.errors import KeyringError, ProfileError, SealmarkError, UnavailableError
 from sealmark.core.files import locked, replace_private
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.pins import Pin, identity
-from sealmark.core.profile import Calibration, Profile
-from sealmark.core.signet import Signet
+from sealmark.core.profile import Profile
+from sealmark.core.signet import Part, Signet
 from sealmark.core.sizes import Size
 from sealmark.core.stack import Stack, Workshop
 from sealmark.registry import vault
@@ -101,13 +102,17 @@ class Store:
         with self._locked():
             self._write(self.keyring(), passphrase)
 
-    def set_thresholds(self, key_id: str, calibration: Calibration) -> None:
-        """Replace a key's calibration with one that has the same centre."""
-        with self._locked():
-            old = Profile.read(self.profile_path(key_id))
-            if (new := old.calibrated(calibration)).shaping() != old.shaping():
-                raise ProfileError("the centre is frozen with the key; a new one needs a new key")
-            self.write_profile(key_id, new)
+    def update_profile(self, key_id: str, workshop: Workshop, source: Profile) -> None:
+        """Give a key the inverters and thresholds of `source`. Running programs follow."""
+
+        def rewrite(keyring: Keyring) -> Keyring:
+            profile = Profile.read(self.profile_path(key_id))
+            profile = profile.replace(inverter=source.inverter, calibration=source.calibration)
+            self.stack(keyring.find(key_id), workshop, profile)  # refuses a change of the centre
+            self.write_profile(key_id, profile)
+            return keyring
+
+        self.change(rewrite)
 
     def write_profile(self, key_id: str, profile: Profile) -> None:
         replace_private(self.profile_path(key_id), profile.toml().encode())
@@ -153,29 +158,36 @@ class Store:
 
     def with_bundled_models(self, stack: Stack) -> Stack:
         """Point each model at this home's own copy, where an import brought one."""
-        for (role, option), model in stack.models().items():
-            revision = Pin.parse(stack.profile.table(role).get(option, "")).revision
+        for _, model, reference in stack.models():
+            revision = Pin.parse(reference).revision
             if revision and self.model_path(revision).is_dir():
                 model.load_from(self.model_path(revision))
         return stack
 
     def signet(self, entry: Entry, stack: Stack) -> Signet:
-        check = DriftCheck(self.probes_path(entry.id), stack, Size.parse(entry.sizes[0]))
+        drift = DriftCheck(self.probes_path(entry.id), stack, Size.parse(entry.sizes[0]))
+
+        def check(part: Part) -> None:
+            # Such a key has sealed nothing here, and its generator must not block the other keys.
+            if entry.pending and isinstance(part, ListedInverter) and not part.reads_pixels:
+                raise UnavailableError(f"key {entry.id[:8]} has yet to pin its models by sealing")
+            drift(part)
+
         return Signet.of(entry.key, stack, entry.state, check)
 
-    def settle(self, entry: Entry, stack: Stack, workshop: Workshop) -> Stack:
-        """Before a key is used, pin what `init` couldn't, and record any newly declared size."""
-        if not entry.pending and set(_sizes(stack)) <= set(entry.sizes):
+    def settle(self, entry: Entry, stack: Stack, workshop: Workshop, pin: bool = True) -> Stack:
+        """Before a key is used, record any newly declared size, and pin what `init` did not."""
+        if not (pin and entry.pending) and set(_sizes(stack)) <= set(entry.sizes):
             return stack
 
         def edit(keyring: Keyring) -> Keyring:
             current = keyring.find(entry.id)  # another process may have got here first
             stack = self.stack(current, workshop)
-            profile = stack.pinned(strict=True) if current.pending else stack.profile
-            if current.pending:
-                self.write_profile(current.id, profile)
-            sizes = list(dict.fromkeys([*current.sizes, *_sizes(stack)]))
-            update = {"frozen": profile.shaping(), "sizes": sizes}
+            sizes, frozen = list(dict.fromkeys([*current.sizes, *_sizes(stack)])), current.frozen
+            if pin and current.pending:
+                self.write_profile(current.id, profile := stack.pinned(strict=True))
+                frozen = profile.shaping()
+            update = {"frozen": frozen, "sizes": sizes}
             return keyring.with_entries([current.model_copy(update=update)])
 
         return self.stack(self.change(edit).find(entry.id), workshop)

@@ -16,12 +16,13 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sealmark.core.errors import KeyringError, ModelError
+from sealmark.core.effort import Effort
+from sealmark.core.errors import KeyringError, ModelError, UnavailableError
 from sealmark.core.files import creating, writing
 from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.pins import REVISION, Pin
 from sealmark.core.profile import Profile
-from sealmark.core.signet import Signet
+from sealmark.core.signet import EMBEDDER, Part, Signet
 from sealmark.core.stack import Stack, Workshop
 from sealmark.registry import vault
 from sealmark.registry.keyring import Keyring
@@ -72,14 +73,14 @@ def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = F
     vault.require_strong(passphrase)
     workshop = Workshop(store.catalog)
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
-        stacks = _settled(store, workshop)
+        stacks = _settled(store, workshop, with_models)
         keyring = Keyring(keys=[entry for entry in store.keyring().keys if entry.id in stacks])
         models: dict[str, list[_File]] = {}
         for entry in keyring.keys:
             # Another host must compare its models with the sealer's, not start a record of its own.
-            if with_models or not store.probes_path(entry.id).exists():
+            if with_models or not (entry.pending or store.probes_path(entry.id).exists()):
                 _probe(store.signet(entry, stacks[entry.id]), required=with_models)
-            for model in stacks[entry.id].models().values() if with_models else ():
+            for _, model, _ in stacks[entry.id].models() if with_models else ():
                 if (revision := str(Pin.parse(model.pin()).revision)) not in models:
                     models[revision] = [_pack(archive, *pair) for pair in model.files().items()]
         manifest = _Manifest(
@@ -115,7 +116,8 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
         nonlocal before
         before, merged = keyring, keyring.merged(manifest.keyring)
         for entry in manifest.keyring.keys:
-            known = any(own.id == entry.id for own in keyring.keys)
+            # A key that was pinned elsewhere first takes the profile that names those revisions.
+            known = any(o.id == entry.id and (entry.pending or not o.pending) for o in keyring.keys)
             own = store.profile_path(entry.id)
             profile = Profile.read(own) if known and own.exists() else manifest.profiles[entry.id]
             declared = [str(size) for size in workshop.assemble(profile).generator.sizes]
@@ -132,13 +134,17 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
     return Imported(before, after, len(manifest.models))
 
 
-def _settled(store: Store, workshop: Workshop) -> dict[str, Stack]:
-    """By key id, each pinned stack: two homes must not pin one key to different revisions."""
+def _settled(store: Store, workshop: Workshop, strict: bool) -> dict[str, Stack]:
+    """By key id, each stack, pinned if it can be: two homes must not pin one key differently."""
     stacks, faults = {}, []
     for entry in store.keyring().keys:
+        stack = store.stack(entry, workshop)
         try:
-            stacks[entry.id] = store.settle(entry, store.stack(entry, workshop), workshop)
-        except ModelError as error:
+            stacks[entry.id] = store.settle(entry, stack, workshop)
+        except (ModelError, UnavailableError) as error:
+            if stack.inverters[0].reads_pixels and not strict:
+                stacks[entry.id] = store.settle(entry, stack, workshop, pin=False)
+                continue
             faults.append(error)
             _log.warning("Key %s has sealed nothing and is left out: %s.", entry.id[:8], error)
     if not stacks:
@@ -147,14 +153,16 @@ def _settled(store: Store, workshop: Workshop) -> dict[str, Stack]:
 
 
 def _probe(signet: Signet, required: bool) -> None:
-    """This also fetches the weights."""
+    """This also fetches the weights: all of them if `required`, else those of a usual check."""
+    inverters = signet.stack.inverters_at(Effort.THOROUGH if required else Effort.NORMAL)
+    parts: list[Part] = [*inverters, EMBEDDER]
     try:
-        signet.check("inverter")
-        signet.check("embedder")
-    except ModelError as error:
+        for part in parts:
+            signet.check(part)
+    except (ModelError, UnavailableError) as error:
         if required:
             raise
-        _log.warning("Key %s goes without its probes: %s.", signet.key_id[:8], error)
+        _log.warning("Key %s goes without some of its probes: %s.", signet.key_id[:8], error)
 
 
 def _read_manifest(archive: zipfile.ZipFile, passphrase: vault.Passphrase, what: str) -> _Manifest:

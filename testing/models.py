@@ -62,12 +62,13 @@ class InverterContract(Contract):
     def test_every_stage_recovers_the_noise(
         self, stack: Stack, shape: Shape, prompts: Sequence[str]
     ) -> None:
-        encoded = stack.inverter.encode(_generated(stack.generator, *prompts))
+        inverter = stack.inverters[0].plugin
+        encoded = inverter.encode(_generated(stack.generator, *prompts))
         assert is_floats(encoded, 2, *shape)
-        assert stack.inverter.stages >= 1
-        for stage in range(stack.inverter.stages):
+        assert inverter.stages >= 1
+        for stage in range(inverter.stages):
             with leaving_alone(encoded):
-                estimates = stack.inverter.estimate(encoded, stage)
+                estimates = inverter.estimate(encoded, stage)
             assert is_floats(estimates, 2, *shape)
             for estimate, noise in zip(estimates, _noise(shape), strict=True):
                 assert np.corrcoef(estimate.ravel(), noise.ravel())[0, 1] > 0.15
@@ -75,8 +76,9 @@ class InverterContract(Contract):
     def test_an_estimate_depends_on_its_image_alone(
         self, stack: Stack, pictures: Sequence[Image]
     ) -> None:
+        inverter = stack.inverters[0].plugin
         together, alone = (
-            stack.inverter.estimate(stack.inverter.encode(batch), 0)[-1]
+            inverter.estimate(inverter.encode(batch), 0)[-1]
             for batch in (pictures[1:], pictures[2:])
         )
         assert np.linalg.norm(together - alone) <= 0.05 * np.linalg.norm(alone)

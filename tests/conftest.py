@@ -67,10 +67,10 @@ def shared_weights(workshop):
 
 @pytest.fixture(scope="session")
 def make_home(tmp_path_factory, workshop):
-    def make(model="mini", scheme=None, settings=(), key="one", plugins=()):
+    def make(model="mini", scheme=None, settings=(), key="one", plugins=(), file=None):
         catalog = Catalog(plugins)
         store, own = Store(tmp_path_factory.mktemp("home"), catalog), Workshop(catalog)
-        stack = own.assemble(compose(own, model, scheme, settings=settings))
+        stack = own.assemble(compose(own, model, scheme, file=file, settings=settings))
         secret = hashlib.sha256(key.encode()).hexdigest()
         with mock.patch("secrets.token_hex", return_value=secret):
             store.create(stack)

@@ -35,6 +35,7 @@ CASES = [
     ),
     (testing.InverterContract, "ddim", {"settings": ["inverter.steps=10"]}),
     (testing.InverterContract, "one-call", {}),
+    (testing.InverterContract, "reader", {}),
     (testing.InverterContract, "fixed-point", {}),
     *(
         (testing.SamplerContract, s, {"scheme": k, "settings": o})

@@ -58,6 +58,12 @@ def test_a_frozen_log_opens_checks_replays_and_grows(audited, cli):
     ] * 2
 
 
+def test_a_frozen_entry_with_stages_replays(tmp_path, cli):
+    home = shutil.copytree(Path(__file__).parent / "golden/v2-mini", tmp_path / "home")
+    assert cli("audit", "list", "--json").json[1]["stages"] == ["reader", "embedder"]
+    assert cli("audit", "replay", 1, home / "image.png").status == 0
+
+
 def test_a_frozen_key_export_imports(audited, cli):
     assert cli("keys", "import", "keys.sealmark", home="second").status == 0
     assert cli("verify", "image.png", "--json").json[0]["verdict"] == "authentic"

@@ -16,7 +16,7 @@ def content_boxes(image: Image) -> list[Box]:
 
     A plain sky runs on into a border of its colour, so one guess takes opposite sides as equal.
     """
-    pixels = np.asarray(image, np.float32)
+    pixels = np.asarray(image)
     height, width, _ = pixels.shape
     top, bottom = _depth(pixels), _depth(pixels[::-1])
     if top + bottom > height * (1 - _MIN_CONTENT):
@@ -34,10 +34,13 @@ def content_boxes(image: Image) -> list[Box]:
     return [box for box in dict.fromkeys(boxes) if box != WHOLE]
 
 
-def _depth(lines: NDArray[np.float32]) -> int:
+def _depth(lines: NDArray[np.uint8]) -> int:
     """How many lines, from the first, have the first one's single colour."""
-    stray = np.abs(lines - np.median(lines[0], axis=0)).mean(axis=(1, 2))
-    if stray[0] > _TOLERANCE / 2 or not (stray > _TOLERANCE).any():
+    colour = np.median(lines[0], axis=0).astype(np.float32)
+    if np.abs(lines[0] - colour).mean() > _TOLERANCE / 2:
+        return 0
+    stray = np.abs(lines - colour).mean(axis=(1, 2))
+    if not (stray > _TOLERANCE).any():
         return 0
     # Resampling and compression smear the edge: it lies where half the step has been made.
     first = int(np.argmax(stray > _TOLERANCE))

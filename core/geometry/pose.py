@@ -1,12 +1,12 @@
 """A pose: one guess at how an image lies over the canvas that it was generated on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 
 from sealmark.core.arrays import Mask
 from sealmark.core.sizes import Size
@@ -48,6 +48,8 @@ class Pose:
 
     def align(self, image: Image.Image) -> Image.Image:
         """The image put back on its canvas. What is missing is filled by reflection."""
+        if self.degrees % 90 == 0:
+            return self._align_square(image)
         width, height = max(1, round(self.window.width)), max(1, round(self.window.height))
         left, top, right, bottom = np.multiply(self.content, image.size * 2).tolist()
         patch = image.resize((width, height), Image.Resampling.LANCZOS, (left, top, right, bottom))
@@ -58,9 +60,13 @@ class Pose:
             [1] * 4,
         ]
         pad = 3 + math.ceil(max(0, -corners.min(), *(corners.max(axis=1) - (width, height))))
-        padded = np.pad(np.asarray(patch), ((pad, pad), (pad, pad), (0, 0)), "symmetric")
         matrix[:2, 2] += pad
-        return _warp(Image.fromarray(padded), self.canvas, matrix, Image.Resampling.BICUBIC)
+        return _warp(_reflected(patch, pad), self.canvas, matrix, Image.Resampling.BICUBIC)
+
+    def reduced(self, factor: int) -> "Pose":
+        """The same pose, on a canvas that is `factor` times smaller."""
+        canvas = Size(*(side // factor for side in self.canvas))
+        return replace(self, canvas=canvas, window=Box(*(edge / factor for edge in self.window)))
 
     def covered(self, rows: int, columns: int) -> Mask:
         """Which cells of a grid over the canvas the image covers."""
@@ -108,6 +114,23 @@ class Pose:
             phrases.append("given a border")
         return phrases
 
+    def _align_square(self, image: Image.Image) -> Image.Image:
+        """Quarter turns need only a resize and a transposition, far faster than a warp."""
+        turns = int(self.degrees // 90) % 4
+        size = Size(*self.canvas[:: -1 if turns % 2 else 1])
+        content = np.multiply(self.content, image.size * 2)
+        scale = np.tile((content[2:] - content[:2]) / (self.window.width, self.window.height), 2)
+        box = (content + np.subtract(Box.centred(*size), self.window) * scale).round(6)
+        if (missing := max(*(content - box)[:2], *(box - content)[2:])) > 1e-3:
+            inner, pad = content.round(), math.ceil(missing) + 1
+            image = _reflected(image.crop(tuple(inner.tolist())), pad)
+            box += pad - np.tile(inner[:2], 2)
+        box = box.clip(0, image.size * 2)
+        aligned = image.resize(size, Image.Resampling.LANCZOS, tuple(box.tolist()))
+        if turns:
+            aligned = aligned.rotate(-90 * turns, expand=True)
+        return ImageOps.mirror(aligned) if self.mirrored else aligned
+
     def _to_window(self) -> NDArray[np.float64]:
         """From canvas pixels to fractions of the window, in homogeneous coordinates."""
         radians, window = math.radians(self.degrees), self.window
@@ -119,6 +142,10 @@ class Pose:
             np.diag([1 / window.width, 1 / window.height, 1]) @ turn @ mirror @ centre
         )
         return matrix
+
+
+def _reflected(image: Image.Image, pad: int) -> Image.Image:
+    return Image.fromarray(np.pad(np.asarray(image), ((pad, pad), (pad, pad), (0, 0)), "symmetric"))
 
 
 def _warp(

@@ -1,23 +1,24 @@
 """Searches over poses that a detector's cheap score steers. They make no denoiser call."""
 
 import heapq
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from PIL.Image import Image
 
-from sealmark.core.arrays import Floats, checked
+from sealmark.core.arrays import Floats, checked, unit
 from sealmark.core.batches import batched, grouped
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.pose import Pose
+from sealmark.core.inverters import ListedInverter
 from sealmark.core.legibility import restorations
-from sealmark.core.roles import Sighting, Steerable
+from sealmark.core.roles import PixelReader, Sighting, Steerable
 from sealmark.core.signet import Signet
-from sealmark.core.sizes import Size
-from sealmark.core.stack import Stack
 
 _SHORTLIST = 6
-_SCREEN_BATCH = 64
+_SCREEN_VALUES = 2**18
+_NEAR_PIXELS = 2
 _MIN_GAIN = 0.3
 _MAX_MOVES = 24
 _RESTORATION_GAIN = 1.0
@@ -26,28 +27,32 @@ _RESTORATION_GAIN = 1.0
 def shortlist(signets: Sequence[Signet], image: Image, slight: bool) -> tuple[list[Pose], int]:
     """The likeliest rotations and crops under any of the keys, and how many were screened.
 
-    With `slight`, only the first steps of each. The keys share a generator and an inverter.
+    With `slight`, only the first steps of each. The keys share a generator and their inverters.
     """
     stack = signets[0].stack
     if not any(isinstance(signet.stack.detector, Steerable) for signet in signets):
         return [], 0
+    inverter = stack.inverters[0]
+    encode = _posed_encoder(inverter, image)
     scored: list[tuple[float, grids.Family, tuple[int, int]]] = []
     count = 0
     for size in stack.generator.sizes:
-        cell = _cell(stack, size)
         families = [
-            f for grid in (grids.rotations, grids.crops) for f in grid(size, cell, image, slight)
+            family
+            for grid in (grids.rotations, grids.crops)
+            for family in grid(size, inverter.cell(), image, slight)
         ]
         count += sum(len(family.shifts) for family in families)
+        at_once = max(1, _SCREEN_VALUES // math.prod(stack.generator.noise_shape(size)))
         for batch in batched(families, stack.batch_size):
             poses = [family.pose for family in batch]
-            encoded = stack.encode([pose.align(image) for pose in poses])
+            encoded = encode(poses)
             moves = [(row, shift) for row, f in enumerate(batch) for shift in f.shifts]
             for alike in grouped(signets, lambda signet: id(signet.stack.detector)):
                 if not isinstance(detector := alike[0].stack.detector, Steerable):
                     continue
-                whitened = _whiten(detector, encoded, poses)
-                for part in batched(moves, _SCREEN_BATCH):
+                whitened = _whiten(detector, inverter, encoded, poses)
+                for part in batched(moves, at_once):
                     # What the roll brings round is the canvas beyond the window, which is zero.
                     moved = np.stack([np.roll(whitened[row], by, (1, 2)) for row, by in part])
                     scores = np.max([_screen(detector, s, moved, None) for s in alike], axis=0)
@@ -58,7 +63,7 @@ def shortlist(signets: Sequence[Signet], image: Image, slight: bool) -> tuple[li
 
 def refine(signet: Signet, image: Image, start: Pose, sighting: Sighting, rough: bool) -> Pose:
     """Climb to the pose that best fits a mark that was found. `rough` says that it is near."""
-    detector = signet.stack.detector
+    detector, inverter = signet.stack.detector, signet.stack.inverters[0]
     if not isinstance(detector, Steerable):
         return start
 
@@ -66,14 +71,17 @@ def refine(signet: Signet, image: Image, start: Pose, sighting: Sighting, rough:
         return _fit(detector, signet, sighting, [pose.align(image) for pose in poses], poses)
 
     pose, (score,) = start, scores([start])
-    for cells in (0.5, 0.2):
+    steps = [cells * inverter.cell() for cells in (0.5, 0.2)]
+    if steps[-1] > 1:  # a pixel's error costs a full-size picture a third of its mark
+        steps.append(0.5)
+    for step in steps:
         for _ in range(_MAX_MOVES):
-            near = grids.neighbours(pose, cells * _cell(signet.stack, pose.canvas))
+            near = grids.neighbours(pose, step)
             best, candidate = max(zip(scores(near), near, strict=True), key=lambda pair: pair[0])
             if best < score + _MIN_GAIN:
                 break
             pose, score = candidate, best
-        if pose == start and not rough:
+        if pose == start and not rough and step <= _NEAR_PIXELS:
             break
     return pose
 
@@ -88,6 +96,23 @@ def restore(signet: Signet, aligned: Image, pose: Pose, sighting: Sighting) -> I
     return images[int(scores.argmax())]
 
 
+def _posed_encoder(inverter: ListedInverter, image: Image) -> Callable[[Sequence[Pose]], Floats]:
+    """Warping costs more than a reader does, so it is done at the size that the reader sees."""
+    reader = inverter.plugin
+    if not isinstance(reader, PixelReader):
+        return lambda poses: inverter.encode([pose.align(image) for pose in poses])
+    factor = max(1, int(inverter.cell() // reader.pixels_a_cell))
+    fewest = min(min(size) for size in inverter.generator.sizes)
+    if min(image.size) >= fewest and not (image.width % factor or image.height % factor):
+        image = image.reduce(factor)
+
+    def read(pose: Pose) -> Floats:
+        _, rows, columns = inverter.generator.noise_shape(pose.canvas)
+        return reader.read(pose.reduced(factor).align(image), rows, columns)
+
+    return lambda poses: np.stack([read(pose) for pose in poses])
+
+
 def _fit(
     detector: Steerable,
     signet: Signet,
@@ -95,17 +120,17 @@ def _fit(
     aligned: Sequence[Image],
     poses: Sequence[Pose],
 ) -> list[float]:
-    whitened = _whiten(detector, signet.stack.encode(aligned), poses)
+    inverter = signet.stack.inverters[0]
+    whitened = _whiten(detector, inverter, inverter.encode(aligned), poses)
     return _screen(detector, signet, whitened, sighting)
 
 
-def _cell(stack: Stack, size: Size) -> float:
-    """Canvas pixels to one cell of the noise."""
-    return size.width / stack.generator.noise_shape(size)[2]
-
-
-def _whiten(detector: Steerable, encoded: Floats, poses: Sequence[Pose]) -> Floats:
+def _whiten(
+    detector: Steerable, inverter: ListedInverter, encoded: Floats, poses: Sequence[Pose]
+) -> Floats:
     valid = np.stack([pose.covered(*encoded.shape[2:]) for pose in poses])
+    if inverter.reads_pixels:
+        return unit(encoded * valid[:, None])
     return checked(detector.whiten(encoded, valid), encoded.shape, "detector")
 
 

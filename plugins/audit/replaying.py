@@ -1,16 +1,19 @@
 """`sealmark audit replay`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import click
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
-from sealmark.core.errors import RequestError
+from sealmark.core.effort import Effort
+from sealmark.core.errors import RequestError, UnavailableError
 from sealmark.core.images import digests, read_image
+from sealmark.core.signet import Part, Signet, part_name
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Effort
 from sealmark.core.verifying import examine
 from sealmark.plugins.audit.checking import failed
 from sealmark.plugins.audit.operating import PATH, open_log
@@ -47,10 +50,16 @@ def replay(catalog: Catalog, index: int, image: Path) -> int:
                 raise AuditError(f"key {searched['id']} is not in this home; import it")
             stack = store.stack(key, workshop, log.folder.profile(searched["profile"]))
             state = "revoked" if searched["revoked"] else "retired"
-            signets.append(replace(store.signet(key, stack), state=state))
+            signet = store.signet(key, stack)
+            check = partial(_check_as_then, signet, entry.get("skipped", ()))
+            signets.append(replace(signet, state=state, check=check))
         with out.progress("Deciding again"):
             picture, effort = read_image(image), Effort(entry["effort"])
             decision = examine(signets, [picture], float(entry["fpr"]), effort)[0].decision
+        if not set(decision.skipped) <= set(entry.get("skipped", ())):
+            raise UnavailableError(
+                f"entry {index} used more than can run here. {decision.notes[0][:-1]}"
+            )
 
         then = {"verdict": entry["verdict"], **entry["findings"], "key": entry["key_id"]}
         now = {"verdict": decision.verdict, **decision.findings.as_json(), "key": decision.key_id}
@@ -63,3 +72,9 @@ def replay(catalog: Catalog, index: int, image: Path) -> int:
             return failed(out, f"the decision differs from the one that {entry['software']} made")
         out.say(("OK  ", "bold green"), f"Entry {index} replays to the same decision.")
     return 0
+
+
+def _check_as_then(signet: Signet, skipped: Sequence[str], part: Part) -> None:
+    if part_name(part) in skipped:
+        raise UnavailableError("it did not run when the entry was made")
+    signet.check(part)

@@ -10,9 +10,11 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import Terminal, terminal
 from sealmark.core.presets import find_preset
 from sealmark.core.profile import Profile
+from sealmark.core.roles import Steerable
 from sealmark.core.stack import Workshop
 from sealmark.core.text import read_prompts
 from sealmark.plugins.calibrate.procedure import calibrate as run_procedure
+from sealmark.plugins.calibrate.reader import USEFUL_Z
 from sealmark.plugins.commands.hardware import hardware_options
 from sealmark.plugins.commands.session import default_store
 
@@ -39,6 +41,7 @@ SHORT_COUNT = 24
     "--seed", type=click.IntRange(0), metavar="N", help="Repeat a run.  [default: random]"
 )
 @click.option("--keep-centre", is_flag=True, help="Fit only the thresholds, and keep the key.")
+@click.option("--new-reader", is_flag=True, help="Fit a reader even if the profile has one.")
 @hardware_options
 @click.pass_obj
 def calibrate(
@@ -48,20 +51,26 @@ def calibrate(
     count: int,
     seed: int | None,
     keep_centre: bool,
+    new_reader: bool,
     **hardware: str | None,
 ) -> None:
     """Generate, wear and forge images; fit the centre and thresholds; print the error rates.
 
-    A new centre starts a new key. Images sealed with the old one keep verifying.
+    A model with no reader gets one. A new centre starts a new key; images sealed with the old one
+    keep verifying.
     """
     store = default_store(catalog)
     with terminal() as out:
         home = store.open(**hardware)
         signet = home.keys.active()
-        old = signet.stack.profile
-        new = run_calibration(out, home.workshop, old, prompts, count, seed, keep_centre)
+        old, detector = signet.stack.profile, signet.stack.detector
+        # The other schemes stay as their papers have them.
+        new_reader |= isinstance(detector, Steerable) and not signet.stack.inverters[0].reads_pixels
+        new = run_calibration(
+            out, home.workshop, old, prompts, count, seed, keep_centre, new_reader
+        )
         if new.calibration and new.shaping() == old.shaping():
-            store.set_thresholds(signet.key_id, new.calibration)
+            store.update_profile(signet.key_id, home.workshop, new)
             out.say(f"Saved the thresholds in {store.profile_path(signet.key_id)}.")
         else:
             key_id = store.rotate(home.workshop.assemble(new))
@@ -77,6 +86,7 @@ def run_calibration(
     count: int,
     seed: int | None = None,
     keep_centre: bool = False,
+    new_reader: bool = False,
 ) -> Profile:
     """Calibrate with a progress bar, and print what came of it."""
     prompts: Sequence[str] = ()
@@ -86,8 +96,15 @@ def run_calibration(
         prompts = find_preset(workshop.catalog, profile.model).prompts
     seed = secrets.randbits(32) if seed is None else seed
     with out.progress("Calibrating", 2 * count) as advance:
-        result = run_procedure(workshop, profile, prompts, count, seed, keep_centre, advance)
+        result = run_procedure(
+            workshop, profile, prompts, count, seed, keep_centre, advance, new_reader
+        )
     out.say(f"Calibrated on {profile.model} with {count} sealed images, seed {seed}.")
+    if result.reader:
+        outcome = "so it now comes first"
+        if result.reader.z < USEFUL_Z:
+            outcome = f"which is under the {USEFUL_Z:g} that sealing needs, so it is not used"
+        out.say(f"Reader: it finds the noise at a z of {result.reader.z:.0f}, {outcome}.")
     if (limits := result.profile.calibration) and limits.accept:
         out.say(f"Content: passes up to {limits.accept:g} degrees, fails from {limits.reject:g}.")
     if limits and limits.region:

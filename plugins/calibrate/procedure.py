@@ -1,12 +1,13 @@
 """Calibration: fit on half of the prompts, and count errors on the other half."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import cycle, islice
 
 import numpy as np
 from PIL.Image import Image
 
+from sealmark.core.arrays import Floats
 from sealmark.core.batches import batched
 from sealmark.core.errors import CalibrationError, RequestError
 from sealmark.core.images import read_image
@@ -20,6 +21,13 @@ from sealmark.core.verdict import Verdict
 from sealmark.core.verifying import Outcome, examine
 from sealmark.plugins.calibrate import fitting
 from sealmark.plugins.calibrate.rates import Rate
+from sealmark.plugins.calibrate.reader import (
+    PICTURES,
+    USEFUL_Z,
+    FittedReader,
+    fit_reader,
+    with_reader,
+)
 from sealmark.plugins.calibrate.specimens import Specimens, make_specimens, pasted
 
 MIN_PROMPTS = 4
@@ -31,6 +39,8 @@ class Calibrated:
     profile: Profile
     errors: dict[str, Rate]
     """On images that the fit did not see."""
+    reader: FittedReader | None
+    """One that was fitted now. The profile has it if it is useful."""
 
 
 def calibrate(
@@ -41,20 +51,27 @@ def calibrate(
     seed: int,
     keep_centre: bool = False,
     advance: Callable[[], None] = lambda: None,
+    new_reader: bool = False,
 ) -> Calibrated:
     """Seal `count` images under a throwaway key. `advance` is called twice for each."""
     random = np.random.default_rng(seed)
     root = Key(random.bytes(32))
     profile = workshop.assemble(profile).pinned(strict=True)
     seen, unseen = _requests(workshop.assemble(profile), prompts, count, random)
+    reader = None
+    if new_reader:
+        stack = workshop.assemble(profile)
+        reader = fit_reader(stack, _with_noise(stack, seen, random), random)
+        if reader.z >= USEFUL_Z:
+            profile = with_reader(stack, reader.table)
     profile = profile.calibrated(fit(workshop, profile, root, seen, random, keep_centre, advance))
     signet = Signet.of(root, workshop.assemble(profile))
     specimens = make_specimens(signet, unseen, random, advance)
-    return Calibrated(profile, _errors(signet, specimens, random, advance))
+    return Calibrated(profile, _errors(signet, specimens, random, advance), reader)
 
 
 def takes_calibration(workshop: Workshop, profile: Profile) -> bool:
-    return "calibration" in workshop.factory(profile, "detector").needs
+    return "calibration" in workshop.factory("detector", profile.detector).needs
 
 
 def fit(
@@ -125,6 +142,15 @@ def _requests(
         for half in (0, 1)
     )
     return seen, unseen
+
+
+def _with_noise(
+    stack: Stack, like: Sequence[Request], random: np.random.Generator
+) -> list[tuple[Image, Floats]]:
+    """Unmarked pictures for a reader to be fitted on, each with its noise."""
+    requests = [replace(r, seed=int(random.integers(2**48))) for r in islice(cycle(like), PICTURES)]
+    made = [one.image for batch in batched(requests) for one in generate_plain(stack, batch)]
+    return [(image, request.noise(stack)) for image, request in zip(made, requests, strict=True)]
 
 
 def _centre(stack: Stack, requests: Sequence[Request]) -> str | None:

@@ -6,6 +6,7 @@ import click
 
 from sealmark.core.cli.terminal import Terminal
 from sealmark.core.errors import ProfileError
+from sealmark.core.pins import Pin
 from sealmark.core.presets import DEFAULT_MODEL, DEFAULT_SCHEME, compose
 from sealmark.core.profile import Profile
 from sealmark.core.stack import Stack, Workshop
@@ -84,10 +85,11 @@ def describe(out: Terminal, store: Store, key_id: str, stack: Stack) -> None:
     out.say(f"Profile: {store.profile_path(key_id)}")
     out.say("Back it up with `sealmark keys export`, and keep it private: it verifies and seals.")
     if profile.calibration and not profile.calibration.fitted:
-        out.say("Its thresholds are uncalibrated; `sealmark calibrate` fits them to the model.")
-    for option in stack.unpinned():
-        out.note(
-            ("Warning: ", "yellow"),
-            f"{option} = {profile.shaping()[option]!r} is out of reach. It will be pinned at "
-            "first use; until then you can change it in the profile.",
+        out.say("Some of its thresholds are uncalibrated; `sealmark calibrate` fits them.")
+    if unpinned := [
+        reference for _, _, reference in stack.models() if not Pin.parse(reference).revision
+    ]:
+        out.say(
+            f"Its first sealing will fetch and pin {' and '.join(unpinned)}. Until then, you can "
+            "point the profile at a local copy."
         )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import click
 
-from sealmark.core.verdict import Effort
+from sealmark.core.effort import Effort
 from sealmark.core.verifying import DEFAULT_FPR
 from sealmark.plugins.commands.hardware import Command
 
@@ -24,6 +24,7 @@ def search_options(default: Effort) -> Callable[[Command], Command]:
         default=str(default),
         show_default=True,
         help="quick: resized copies. normal: also mirrored, quarter-turned, bordered, or slightly "
-        "rotated or cropped. thorough: also any rotation, or a crop down to half the area.",
+        "rotated or cropped. thorough: also any rotation, or a crop down to half the area, and at "
+        "full size the generator itself.",
     )
     return lambda command: rate(effort(command))

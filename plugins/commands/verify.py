@@ -13,12 +13,13 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.shell import EXIT_CHECK_FAILED, EXIT_ERROR
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.cli.verdicts import show_result
+from sealmark.core.effort import Effort
 from sealmark.core.errors import RequestError
 from sealmark.core.files import prepare_folder, write_new
 from sealmark.core.folders import expand
 from sealmark.core.images import saved
 from sealmark.core.requests import require_labels, require_rate
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
 from sealmark.plugins.commands.hardware import hardware_options
 from sealmark.plugins.commands.searching import search_options
 from sealmark.plugins.commands.session import default_store

@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.figure import Figure
 
+from sealmark.core.errors import needing_extra
 from sealmark.plugins.evaluate.series import Record
+
+with needing_extra("models"):
+    import matplotlib
+    from matplotlib.figure import Figure
 
 _COLUMNS = 4
 _DASHES = ("-", "--", "-.", ":")

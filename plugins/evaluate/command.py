@@ -10,11 +10,11 @@ import click
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.shell import EXIT_CHECK_FAILED
 from sealmark.core.cli.terminal import Terminal, terminal
+from sealmark.core.effort import Effort
 from sealmark.core.errors import RequestError
 from sealmark.core.profile import read_tables
 from sealmark.core.requests import require_rate
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Effort
 from sealmark.plugins.calibrate.procedure import MIN_PROMPTS
 from sealmark.plugins.commands.hardware import Command
 from sealmark.plugins.commands.searching import search_options
@@ -28,6 +28,7 @@ from sealmark.plugins.evaluate.run import run_variant
 from sealmark.plugins.evaluate.series import Record
 from sealmark.plugins.evaluate.studio import Studio
 from sealmark.plugins.ray.options import pool_at, ray_options
+from sealmark.plugins.weights.libraries import require_libraries
 
 _MAX_COUNT = 100_000
 
@@ -69,6 +70,7 @@ def evaluate(
     """
     if clip and not quality:
         raise RequestError("--clip measures quality; leave out --no-quality")
+    require_libraries()
     address, workers = options.pop("ray"), options.pop("workers")
     with terminal() as out, ExitStack() as cluster:
         workshop = Workshop(catalog, options.pop("device"), options.pop("dtype"))

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 
 from sealmark.core.attacks import Attacked, Scene, Victim
+from sealmark.core.effort import Effort
 from sealmark.core.errors import CalibrationError, ItemError, first_line
 from sealmark.core.factories import Factory
 from sealmark.core.images import read_image
@@ -16,7 +17,6 @@ from sealmark.core.profile import Profile, Tables
 from sealmark.core.sealing import Request, generate_plain, seal_once
 from sealmark.core.signet import Signet
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Effort
 from sealmark.core.verifying import Outcome, examine
 from sealmark.plugins.calibrate.procedure import fit
 from sealmark.plugins.evaluate.series import Item, Record

@@ -11,12 +11,12 @@ import numpy as np
 
 from sealmark.core.attacks import Attack, Goal
 from sealmark.core.catalog import Catalog
+from sealmark.core.effort import Effort
 from sealmark.core.errors import PluginError, RequestError
 from sealmark.core.factories import Factory
 from sealmark.core.presets import TABLES, compose, find_preset, parse_settings
 from sealmark.core.profile import Profile, Tables
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Effort
 from sealmark.plugins.calibrate.procedure import MIN_PROMPTS, takes_calibration
 
 
@@ -153,7 +153,7 @@ def under_scheme(workshop: Workshop, base: Profile, scheme: str) -> Profile:
         return base
     preset = find_preset(workshop.catalog, base.model)
     usual = preset.embedder | preset.schemes.get(base.scheme, {}).get("embedder", {})
-    usual = workshop.factory(base.replace(embedder=usual), "embedder").complete(usual)
+    usual = workshop.factory("embedder", usual).complete(usual)
     changed = [
         f"embedder.{option}={json.dumps(value, ensure_ascii=False)}"
         for option, value in base.embedder.items()

@@ -148,8 +148,8 @@ class Studio:
         return Calibration.model_validate(record["fit"])
 
     def _describe(self, profile: Profile, roles: Sequence[str]) -> list[object]:
-        tables = {role: profile.table(role) for role in roles}
-        offers = (self.workshop.catalog.get(role, table["name"]) for role, table in tables.items())
+        tables = [(role, table) for role in roles for table in profile.listed(role)]
+        offers = (self.workshop.catalog.get(role, table["name"]) for role, table in tables)
         return [tables, *map(source_digest, offers)]
 
     def _random(self, purpose: str, index: int) -> np.random.Generator:

@@ -1,4 +1,4 @@
-"""Flow-matching pipelines, and the model names `sd3` and `flux`."""
+"""Flow-matching pipelines, and the model names `sd3`, `flux` and `qwen`."""
 
 from __future__ import annotations
 
@@ -14,12 +14,14 @@ if TYPE_CHECKING:
 def register_generators(register: Register) -> None:
     register("sd3", f"{__name__}.generators:Sd3", "A diffusers StableDiffusion3Pipeline")
     register("flux", f"{__name__}.generators:Flux", "A diffusers FluxPipeline")
+    register("qwen", f"{__name__}.generators:Qwen", "A diffusers QwenImagePipeline")
 
 
 @hookimpl
 def register_models(register: Register) -> None:
     register("sd3", f"{__name__}.presets:sd3", "Stable Diffusion 3 medium, with BLIP and mpnet")
     register("flux", f"{__name__}.presets:flux", "FLUX.1 dev, with BLIP and mpnet")
+    register("qwen", f"{__name__}.presets:qwen", "Qwen-Image, with BLIP and mpnet")
 
 
 @hookimpl

@@ -1,4 +1,4 @@
-"""The families whose denoiser is a flow-matching transformer: Stable Diffusion 3 and Flux."""
+"""The families whose denoiser is a flow-matching transformer: SD3, Flux and Qwen-Image."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -33,7 +33,21 @@ class _Sd3(_FlowFamily):
         ).sample
 
 
-class _Flux(_FlowFamily):
+class _Packed(_FlowFamily):
+    """Its pipeline takes each 2x2 block of cells as one token."""
+
+    def pack(self, latents: Any) -> Any:
+        from torch.nn.functional import pixel_unshuffle
+
+        return pixel_unshuffle(latents, 2).flatten(2).transpose(1, 2)
+
+    def unpack(self, latents: Any, height: int, width: int) -> Any:
+        from torch.nn.functional import pixel_shuffle
+
+        return pixel_shuffle(latents.transpose(1, 2).unflatten(2, (height // 2, width // 2)), 2)
+
+
+class _Flux(_Packed):
     pipeline_class, takes_negative_prompt = "FluxPipeline", False
 
     def empty_prompt(self, pipeline: Any) -> tuple[Any, ...]:
@@ -56,15 +70,37 @@ class _Flux(_FlowFamily):
         ).sample
         return self.unpack(packed, height, width)
 
-    def pack(self, latents: Any) -> Any:
-        from torch.nn.functional import pixel_unshuffle
 
-        return pixel_unshuffle(latents, 2).flatten(2).transpose(1, 2)
+class _Qwen(_Packed):
+    """Its VAE was made for video, and takes a picture as one frame."""
 
-    def unpack(self, latents: Any, height: int, width: int) -> Any:
-        from torch.nn.functional import pixel_shuffle
+    pipeline_class, vae_class = "QwenImagePipeline", "AutoencoderKLQwenImage"
 
-        return pixel_shuffle(latents.transpose(1, 2).unflatten(2, (height // 2, width // 2)), 2)
+    def empty_prompt(self, pipeline: Any) -> tuple[Any, ...]:
+        return (pipeline.encode_prompt("")[0],)
+
+    def predict(self, pipeline: Any, latents: Any, time: Any, prompt: tuple[Any, ...]) -> Any:
+        height, width = latents.shape[2:]
+        packed = pipeline.transformer(
+            hidden_states=self.pack(latents),
+            timestep=time,
+            encoder_hidden_states=prompt[0],
+            img_shapes=[[(1, height // 2, width // 2)]] * len(latents),
+        ).sample
+        return self.unpack(packed, height, width)
+
+    def guidance_options(self, scale: float, negative: str | None, count: int) -> dict[str, Any]:
+        # It guides only when it is given a negative prompt.
+        return {"true_cfg_scale": scale, "negative_prompt": [negative or " "] * count}
+
+    def encode(self, vae: Any, pixels: Any) -> Any:
+        return super().encode(vae, pixels[:, :, None])[:, :, 0]
+
+    def decode(self, vae: Any, encoding: Any) -> Any:
+        return super().decode(vae, encoding[:, :, None])[:, :, 0]
+
+    def normalisation(self, vae: Mapping[str, Any]) -> tuple[Any, Any]:
+        return vae["latents_mean"], [1 / spread for spread in vae["latents_std"]]
 
 
 class Sd3(PipelineGenerator):
@@ -73,3 +109,7 @@ class Sd3(PipelineGenerator):
 
 class Flux(PipelineGenerator):
     family = _Flux()
+
+
+class Qwen(PipelineGenerator):
+    family = _Qwen()

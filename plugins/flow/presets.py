@@ -1,20 +1,34 @@
-"""The named flow-matching models. They share `sd21`'s embedder, prompts and thresholds."""
+"""The named flow-matching models. They share `sd21`'s embedder, prompts and angles."""
 
 from sealmark.core.presets import Preset
-from sealmark.plugins.pipelines.presets import MEGAPIXEL_SIZES
+from sealmark.plugins.pipelines.presets import MEGAPIXEL_SIZES, LatentSpace
 from sealmark.plugins.stable_diffusion.presets import sd21
 
+SD3 = LatentSpace("sd3-1", region=100.0, channels=16, scaling_factor=1.5305)
+FLUX = LatentSpace("flux-1", region=100.0, channels=16, scaling_factor=0.3611)
+QWEN = LatentSpace("qwen-1", region=100.0, channels=16, scaling_factor=None)
+
 _SHARED = {"sizes": MEGAPIXEL_SIZES, "channels": 16, "steps": 28, "draft_steps": 10}
+_QWEN_SIZES = ["1328x1328", "1024x1024", "1664x928", "928x1664", "1472x1104", "1104x1472"]
 
 
 def sd3() -> Preset:
     model = "stabilityai/stable-diffusion-3-medium-diffusers"
-    return sd21().with_generator(name="sd3", model=model, guidance=7.0, **_SHARED)
+    return SD3.applied(sd21().with_generator(name="sd3", model=model, guidance=7.0, **_SHARED))
 
 
 def flux() -> Preset:
     model = "black-forest-labs/FLUX.1-dev"
-    return sd21().with_generator(name="flux", model=model, guidance=3.5, **_SHARED)
+    return FLUX.applied(sd21().with_generator(name="flux", model=model, guidance=3.5, **_SHARED))
 
 
-FAMILIES = {"StableDiffusion3Pipeline": sd3, "FluxPipeline": flux}
+def qwen() -> Preset:
+    options = _SHARED | {"sizes": _QWEN_SIZES, "steps": 50, "guidance": 4.0}
+    return QWEN.applied(sd21().with_generator(name="qwen", model="Qwen/Qwen-Image", **options))
+
+
+FAMILIES = {
+    "StableDiffusion3Pipeline": (sd3, SD3),
+    "FluxPipeline": (flux, FLUX),
+    "QwenImagePipeline": (qwen, QWEN),
+}

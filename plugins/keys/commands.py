@@ -8,6 +8,8 @@ import click
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.profile import Profile
+from sealmark.core.stack import Workshop
+from sealmark.plugins.calibrate.reader import with_shipped_reader
 from sealmark.plugins.commands import session
 from sealmark.plugins.commands.new_key import describe, prepare, profile_options
 from sealmark.plugins.commands.session import default_store
@@ -81,6 +83,27 @@ def revoke(catalog: Catalog, key_id: str) -> None:
         out.say(f"Revoked key {keyring.find(key_id).id}. Export and import to tell other hosts.")
         if keyring.active is None:
             out.say("No key is active; run `sealmark keys rotate` to seal again.")
+
+
+@keys.command("add-reader")
+@click.pass_obj
+def add_reader(catalog: Catalog) -> None:
+    """Give each key that lacks one its model's reader, which verifies without the generator.
+
+    The key also gets the region threshold that suits the reader. Its images keep verifying.
+    """
+    store, workshop = default_store(catalog), Workshop(catalog)
+    with terminal() as out:
+        for entry in store.keyring().keys:
+            stack = store.stack(entry, workshop)
+            if stack.inverters[0].reads_pixels:
+                outcome = "already has a reader"
+            elif profile := with_shipped_reader(workshop, stack):
+                store.update_profile(entry.id, workshop, profile)
+                outcome = f"now has the reader {profile.inverter[0]['weights']}"
+            else:
+                outcome = "is unchanged: no shipped reader suits its model and scheme"
+            out.say(f"Key {entry.id} {outcome}.")
 
 
 @keys.command()

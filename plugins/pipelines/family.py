@@ -7,6 +7,12 @@ from typing import Any, ClassVar
 from sealmark.core.arrays import Floats
 
 
+def latent_shape(vae: Mapping[str, Any]) -> tuple[int, int]:
+    """From a VAE's configuration: its channels, and its pixels to a cell along each side."""
+    blocks = vae.get("block_out_channels") or vae.get("dim_mult") or [0] * 4
+    return vae.get("latent_channels") or vae.get("z_dim") or 4, 2 ** (len(blocks) - 1)
+
+
 class Schedule(ABC):
     """How a model mixes signal and noise, in the terms of `roles.Denoiser`."""
 
@@ -29,6 +35,7 @@ class Family(ABC):
     pipeline_class: ClassVar[str]
     denoiser: ClassVar[str]
     """The name of that component."""
+    vae_class: ClassVar[str] = "AutoencoderKL"
     half: ClassVar[str]
     """The 16-bit type that its denoiser is known to work in."""
     patch: ClassVar[int] = 1
@@ -47,6 +54,18 @@ class Family(ABC):
     @abstractmethod
     def predict(self, pipeline: Any, latents: Any, time: Any, prompt: tuple[Any, ...]) -> Any:
         """One denoiser call, without guidance. Every argument has a row for each image."""
+
+    def guidance_options(self, scale: float, negative: str | None, count: int) -> dict[str, Any]:
+        """The pipeline's arguments for this guidance, with a batch of `count`."""
+        return {"guidance_scale": scale} | (
+            {"negative_prompt": [negative] * count} if negative else {}
+        )
+
+    def encode(self, vae: Any, pixels: Any) -> Any:
+        return vae.encode(pixels).latent_dist.mode()
+
+    def decode(self, vae: Any, encoding: Any) -> Any:
+        return vae.decode(encoding).sample
 
     def pack(self, latents: Any) -> Any:
         """From (count, channels, height, width) to what the pipeline's `latents` takes."""

@@ -14,7 +14,7 @@ from sealmark.core.batches import BATCH_SIZE
 from sealmark.core.errors import ItemError, ProfileError, RequestError
 from sealmark.core.roles import Adjustments
 from sealmark.core.sizes import Size, parse_sizes
-from sealmark.plugins.pipelines.family import Family
+from sealmark.plugins.pipelines.family import Family, latent_shape
 from sealmark.plugins.pipelines.weights import Weights
 from sealmark.plugins.weights import memory, runtime
 from sealmark.plugins.weights.source import ModelSource
@@ -139,7 +139,6 @@ class PipelineGenerator:
     def _sample(self, prompts: Sequence[str], noise: Floats, *, steps: int) -> Floats:
         pipeline, (height, width) = self.weights.pipeline, noise.shape[2:]
         self._require_fit()
-        negative = {"negative_prompt": [self._negative_prompt] * len(prompts)}
         with runtime.inference():
             latents = pipeline(
                 list(prompts),
@@ -147,9 +146,8 @@ class PipelineGenerator:
                 height=height * self._downscale,
                 width=width * self._downscale,
                 num_inference_steps=steps,
-                guidance_scale=self._guidance,
                 output_type="latent",
-                **(negative if self._negative_prompt else {}),
+                **self.family.guidance_options(self._guidance, self._negative_prompt, len(prompts)),
             ).images
             return runtime.to_array(self.family.unpack(latents, height, width))
 
@@ -159,11 +157,11 @@ class PipelineGenerator:
         with runtime.inference():
             shift, scale = self._normalisation()
             encoding = runtime.to_tensor(latents, vae.device) / scale + shift
-            return runtime.to_array(vae.decode(encoding).sample)
+            return runtime.to_array(self.family.decode(vae, encoding))
 
     def _latents(self, pixels: Any) -> Any:
         shift, scale = self._normalisation()
-        return (self.weights.vae.encode(pixels).latent_dist.mode() - shift) * scale
+        return (self.family.encode(self.weights.vae, pixels) - shift) * scale
 
     def _normalisation(self) -> list[Any]:
         self._require_fit()
@@ -172,8 +170,7 @@ class PipelineGenerator:
         return [runtime.to_tensor(value.reshape(-1, 1, 1), vae.device) for value in values]
 
     def _require_fit(self) -> None:
-        config = self.weights.vae.config
-        found = config.latent_channels, 2 ** (len(config.block_out_channels) - 1)
+        found = latent_shape(self.weights.vae.config)
         if found != (self._channels, self._downscale):
             raise ProfileError(
                 f"model {self.weights.source.location} doesn't fit its profile; "

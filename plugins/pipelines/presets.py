@@ -1,9 +1,13 @@
 """Presets for pipelines that are given by hub id or folder."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from sealmark.core.presets import Preset
+from sealmark.core.profile import FROM_EFFORT
 from sealmark.core.sizes import Size
+from sealmark.plugins.pipelines.family import latent_shape
 from sealmark.plugins.weights.source import ModelSource
 
 MEGAPIXEL_SIZES = [
@@ -12,25 +16,62 @@ MEGAPIXEL_SIZES = [
 ]
 
 
-def preset_at(location: str, families: Mapping[str, Callable[[], Preset]]) -> Preset | None:
-    """`families` gives a named model's preset for each pipeline class.
+_SCHEME = "seal-beacon"
+_UNMEASURED_REGION = 100.0
 
-    A model of that one's native size gets its sizes; any other, only its own.
+
+@dataclass(frozen=True)
+class LatentSpace:
+    """What the models that share one VAE have in common."""
+
+    reader: str
+    region: float
+    """The region threshold that suits that reader, from `benchmarks/planted.py`."""
+    channels: int
+    scaling_factor: float | None
+
+    def applied(self, preset: Preset) -> Preset:
+        inverters = [
+            {"name": "reader", "weights": self.reader},
+            {"name": "one-call", FROM_EFFORT: "thorough"},
+        ]
+        return preset.with_tables(_SCHEME, inverter=inverters, calibration={"region": self.region})
+
+    def is_of(self, vae: Mapping[str, Any]) -> bool:
+        """By its shape and scale. Stable Diffusion 1's configuration predates the scale."""
+        scale = vae.get("scaling_factor", self.scaling_factor)
+        return (*latent_shape(vae), scale) == (self.channels, 8, self.scaling_factor)
+
+
+def preset_at(
+    location: str, families: Mapping[str, tuple[Callable[[], Preset], LatentSpace]]
+) -> Preset | None:
+    """`families` gives, for each pipeline class, a named model's preset and its latent space.
+
+    A model of that one's native size gets its sizes; any other, only its own. A model with
+    another VAE gets no reader until `calibrate` fits one.
     """
     source = ModelSource(location)
-    if (named := families.get(source.read_json("model_index.json").get("_class_name", ""))) is None:
+    if (
+        family := families.get(source.read_json("model_index.json").get("_class_name", ""))
+    ) is None:
         return None
-    preset, vae = named(), source.read_json("vae/config.json")
+    (named, space), vae = family, source.read_json("vae/config.json")
+    preset = named()
+    if not space.is_of(vae):
+        limits = {"region": _UNMEASURED_REGION}
+        preset = preset.with_tables(_SCHEME, inverter={"name": "one-call"}, calibration=limits)
     denoiser = source.read_json("unet/config.json") or source.read_json("transformer/config.json")
-    downscale = 2 ** (len(vae.get("block_out_channels", [0] * 4)) - 1)
+    channels, downscale = latent_shape(vae)
     usual = Size.parse(preset.generator["sizes"][0])
     cells = denoiser.get("sample_size") or usual.width // 8
     rows, columns = (cells, cells) if isinstance(cells, int) else cells
     native = Size(columns * downscale, rows * downscale)
-    distilled = {"steps": 4, "guidance": 0.0} if denoiser.get("guidance_embeds") is False else {}
+    is_schnell = preset.generator["name"] == "flux" and denoiser.get("guidance_embeds") is False
+    distilled = {"steps": 4, "guidance": 0.0} if is_schnell else {}
     return preset.with_generator(
         model=source.pin(),
-        channels=vae.get("latent_channels", 4),
+        channels=channels,
         downscale=downscale,
         sizes=preset.generator["sizes"] if native == usual else [str(native)],
         **distilled,

@@ -33,13 +33,15 @@ class Weights:
         """Always in float32: SDXL's overflows in float16, and the mark lies in the fine detail."""
         device = runtime.pick_device(self._device)
         with runtime.loading(self.source) as (name, options):
+            import diffusers
             import torch
-            from diffusers import AutoencoderKL
 
-            vae = AutoencoderKL.from_pretrained(
+            vae = getattr(diffusers, self.family.vae_class).from_pretrained(
                 name, subfolder="vae", dtype=torch.float32, **options
             )
-            return vae.to(device, memory_format=torch.channels_last).requires_grad_(False)
+            flat = all(weight.ndim <= 4 for weight in vae.parameters())  # not a video VAE
+            layout = torch.channels_last if flat else torch.preserve_format
+            return vae.to(device, memory_format=layout).requires_grad_(False)
 
     @cached_property
     def pipeline(self) -> Any:

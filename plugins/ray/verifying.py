@@ -10,6 +10,7 @@ from itertools import repeat
 from pathlib import Path
 
 from sealmark.core.batches import batched
+from sealmark.core.effort import Effort
 from sealmark.core.errors import ImageError, ItemError
 from sealmark.core.files import replace_file
 from sealmark.core.home import Home
@@ -18,7 +19,7 @@ from sealmark.core.profile import Profile
 from sealmark.core.reading import muting_pillow, read_batch
 from sealmark.core.signet import Signet
 from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying import decide
 from sealmark.plugins.ray.options import Confided, Workers
 from sealmark.registry.keyring import Entry
@@ -111,11 +112,13 @@ def _decide(
 ) -> list[Result]:
     with muting_pillow():
         read = read_batch(contents)
-    return decide(_signets(keys, secrets, workshop), read, fpr, effort, explain)
+    return decide(_signets(keys, secrets, workshop, effort), read, fpr, effort, explain)
 
 
 @lru_cache(maxsize=2)
-def _signets(keys: _Keys, secrets: tuple[str, ...], workshop: Workshop) -> list[Signet]:
+def _signets(
+    keys: _Keys, secrets: tuple[str, ...], workshop: Workshop, effort: Effort
+) -> list[Signet]:
     """Each is checked for drift at once, since a worker's libraries may not be the home's."""
     signets, parts = [], zip(keys.entries, secrets, keys.profiles, keys.probes, strict=True)
     home = Store(keys.home, workshop.catalog)  # its bundled models, if this machine can see them
@@ -127,5 +130,5 @@ def _signets(keys: _Keys, secrets: tuple[str, ...], workshop: Workshop) -> list[
                 replace_file(scratch.probes_path(entry.id), probes)
             stack = home.stack(entry, workshop, Profile.model_validate_json(profile))
             signets.append(scratch.signet(entry, stack))
-            signets[-1].warm_up()
+            signets[-1].warm_up(effort)
     return signets

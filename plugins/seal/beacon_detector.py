@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field
 from scipy.special import log_ndtr, ndtri_exp
 
-from sealmark.core.arrays import Floats, Mask
+from sealmark.core.arrays import Floats, Mask, unit
 from sealmark.core.errors import ProfileError
 from sealmark.core.keys import Key
 from sealmark.core.profile import Calibration
@@ -61,26 +61,26 @@ class BeaconDetector:
         beacons = self._sampler.beacons(key, view.estimate.shape)
         if self._sampler not in view.memo:
             filtered = self._sampler.above_anchor(whitening.candidates(view))
-            view.memo[self._sampler] = whitening.unit(filtered)
+            view.memo[self._sampler] = unit(filtered)
         units = view.memo[self._sampler]
         # Any nonce may be picked, under any filter: a union bound pays for them all.
         log_tries = beacons.words * beacons.word_bits * math.log(2) + math.log(len(units))
         cut = -float(ndtri_exp(math.log(fpr) - log_tries))
-        reading = beacons.read(units, cut)
+        reading = beacons.read(units, cut, hasty=view.white)
         nonce = reading.nonce
         if len(nonce) < beacons.words:
             return Sighting(False, reading.total / len(nonce) * math.sqrt(beacons.words), 0.0)
         layers = beacons.layers(nonce)
         scores = np.einsum("fchw,kchw->f", units, layers, dtype=np.float64)
-        z, unit = float(scores.max()) / math.sqrt(beacons.words), units[scores.argmax()]
+        z, best = float(scores.max()) / math.sqrt(beacons.words), units[scores.argmax()]
         log10_p = min(0.0, (float(log_ndtr(-z)) + log_tries) / math.log(10))
         if z < cut:
             return Sighting(False, z, log10_p)
         # Presence can pass on the first words alone. A misread last word gives the wrong code,
         # which must not be taken for a forgery.
-        sure = float(np.vdot(unit, layers[-1])) >= _SURE_WORD
+        sure = float(np.vdot(best, layers[-1])) >= _SURE_WORD
         seal_id = self._sampler.seal_id(key, nonce) if sure else None
-        return Sighting(True, z, log10_p, seal_id, _Clues(nonce, unit, units[0], layers, cut))
+        return Sighting(True, z, log10_p, seal_id, _Clues(nonce, best, units[0], layers, cut))
 
     def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
         if sighting.seal_id is None:
@@ -122,7 +122,7 @@ class BeaconDetector:
         return Judgement(content, region, angle, narrow, score, foreign, regions.absence(), suspect)
 
     def whiten(self, encoded: Floats, valid: Mask) -> Floats:
-        return whitening.unit(self._sampler.above_anchor(whitening.sharp(encoded, valid)))
+        return unit(self._sampler.above_anchor(whitening.sharp(encoded, valid)))
 
     def screen(self, key: Key, whitened: Floats, sighting: Sighting | None) -> Floats:
         flat = whitened.reshape(len(whitened), -1)

@@ -3,6 +3,7 @@
 This only shortlists poses. Presence is always decided on the CPU, so verdicts don't depend on it.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -37,7 +38,9 @@ class Screener:
         self._winners: dict[tuple[int, ...], Scorer] = {}
 
     def __call__(self, tape: Tape, units: Floats) -> Floats:
-        """The two race once for each shape."""
+        """The two race once for each shape, if a model has brought torch in."""
+        if not sys.modules.get("torch"):
+            return on_cpu(tape, units)
         if units.shape not in self._winners:
             device = runtime.pick_device(self._device)
             rivals: list[Scorer] = [on_cpu, partial(on_device, device)]

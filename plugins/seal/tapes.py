@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
+from scipy.special import ndtri
 
 from sealmark.core.arrays import Floats, Shape
 from sealmark.core.keys import Key
@@ -19,6 +20,8 @@ _BEAM_DEPTH = 2.0
 """A reading is dropped once its summed z is this far under the best one's."""
 _PACE_SLACK = 1.5
 _FIRST_WORD_SLACK = 0.5
+_HASTY_RATE = 0.05
+"""The share of unmarked images in which a hasty search goes on to the second word."""
 
 
 class Tape:
@@ -41,7 +44,7 @@ class Tape:
 
     def scores(self, units: Floats) -> Floats:
         """Each word's beacon dotted with flat vectors (..., size), by FFT: (..., offsets)."""
-        spectra = fft.rfft(units[..., self.order], self.length).conj()
+        spectra = fft.rfft(units.take(self.order, axis=-1), self.length).conj()
         scores = np.empty((*units.shape[:-1], self._offsets), np.float32)
         for row in np.ndindex(units.shape[:-1]):  # one at a time, to stay in the CPU's cache
             blocks = fft.irfft(spectra[row] * self.spectra, self.length, overwrite_x=True)
@@ -54,7 +57,7 @@ class Tape:
         return fft.rfft(blocks, self.length)
 
 
-_recent_tape = lru_cache(maxsize=32)(Tape)  # a nonce's tapes are walked again right after reading
+_recent_tape = lru_cache(maxsize=12)(Tape)  # a nonce's tapes are walked again right after reading
 
 
 @dataclass(frozen=True)
@@ -78,11 +81,12 @@ class Beacons:
         beacons = [tape.beacon(word) for tape, word in zip(tapes, nonce, strict=True)]
         return np.stack(beacons).reshape(self.words, *self.shape)
 
-    def read(self, units: Floats, cut: float) -> Reading:
+    def read(self, units: Floats, cut: float, hasty: bool = False) -> Reading:
         """The nonce that best fits one of some unit vectors (count, *shape), by beam search.
 
         Readings are followed only while on pace to reach `cut`, the z that presence needs, so the
-        nonce of an unmarked image mostly comes back short.
+        nonce of an unmarked image mostly comes back short. A later word's tape costs as much as a
+        cheap estimate does, so a `hasty` search follows only a first word that stands out.
         """
         flat = units.reshape(len(units), -1)
         opening = self.first.scores(flat)
@@ -101,8 +105,11 @@ class Beacons:
                     for word in near
                 ]
             best, *others = sorted(readings, key=lambda reading: -reading.total)[:_BEAM]
-            floor = level * pace - _PACE_SLACK
-            if best.total < floor - _FIRST_WORD_SLACK * (level == 1):
+            floor, slack = level * pace - _PACE_SLACK, _FIRST_WORD_SLACK * (level == 1)
+            if hasty and level == 1:
+                standing_out = -float(ndtri(_HASTY_RATE / 2**self.word_bits))
+                floor, slack = max(floor, min(pace, standing_out)), 0
+            if best.total < floor - slack:
                 return best
             beam = [best, *(r for r in others if r.total >= max(floor, best.total - _BEAM_DEPTH))]
         return beam[0]

@@ -20,8 +20,8 @@ def texture(view: View) -> tuple[Floats, Floats]:
     def by_cell(values: Floats) -> Floats:
         return np.asarray(Image.fromarray(values).resize((columns, rows), Image.Resampling.BOX))
 
-    luma = np.asarray(view.image.convert("F"))
-    sigma = max(0.5, view.image.width / columns / 4)
+    brightness = view.image.convert("F").reduce(max(1, view.image.width // columns // 4))
+    luma, sigma = np.asarray(brightness), max(0.5, brightness.width / columns / 4)
     power = ndimage.median_filter(
         by_cell((smooth(luma, sigma) - smooth(luma, 2.5 * sigma)) ** 2), 3
     )

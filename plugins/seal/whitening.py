@@ -7,7 +7,7 @@ as they like without touching the false-positive rate.
 import numpy as np
 from scipy import fft, ndimage
 
-from sealmark.core.arrays import Floats, Mask
+from sealmark.core.arrays import Floats, Mask, unit
 from sealmark.core.roles import View
 
 _SPACE = (-2, -1)
@@ -61,17 +61,12 @@ def soft(estimate: Floats, valid: Mask) -> Floats:
 
 
 def candidates(view: View) -> Floats:
-    """The filtered estimates (2, *shape) that a detector may choose between."""
+    """The filtered estimates (count, *shape) that a detector may choose between."""
+    if view.white:
+        return (view.estimate * view.valid)[None]
     filtered = unit(np.stack([whiten(view.estimate, view.valid) for whiten in (sharp, soft)]))
     if view.encoded is None:
         return filtered
     # The denoiser loses the mark in worn, plain areas where the bare latents still hold it.
     bare = unit(np.stack([whiten(view.encoded, view.valid) for whiten in (sharp, soft)]))
     return filtered + _ENCODED_WEIGHT * bare
-
-
-def unit(values: Floats) -> Floats:
-    """Scaled to length 1 over the last three axes; zeros stay zeros."""
-    length = np.sqrt(np.sum(np.square(values, dtype=np.float64), (-3, *_SPACE), keepdims=True))
-    scaled: Floats = (values / np.maximum(length, _TINY)).astype(np.float32)
-    return scaled

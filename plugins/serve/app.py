@@ -15,10 +15,11 @@ from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException as AnyHTTPException
 
+from sealmark.core.effort import Effort
 from sealmark.core.errors import SealmarkError
 from sealmark.core.home import Home
 from sealmark.core.requests import MAX_LABEL_LENGTH
-from sealmark.core.verdict import Effort, Failure
+from sealmark.core.verdict import Failure
 from sealmark.plugins.serve import uploads
 from sealmark.plugins.serve.access import Access, Caller
 from sealmark.plugins.serve.answers import Answer, Problem, answer

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
+from sealmark.core.effort import Effort
 from sealmark.core.home import Home, labelled
 from sealmark.core.images import Picture
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying import decide
 
 _log = logging.getLogger(__name__)

@@ -10,10 +10,10 @@ import click
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
+from sealmark.core.effort import Effort
 from sealmark.core.errors import RequestError, first_line, needing_extra
 from sealmark.core.reading import muting_pillow
 from sealmark.core.requests import require_rate
-from sealmark.core.verdict import Effort
 from sealmark.plugins.commands.hardware import hardware_options
 from sealmark.plugins.commands.searching import search_options
 from sealmark.plugins.commands.session import default_store
@@ -106,7 +106,7 @@ def serve(
         listener = _bound(host, port)
         with out.progress("Loading the models"):
             for signet in home.keys.all():
-                signet.warm_up()
+                signet.warm_up(Effort(effort))
     config = uvicorn.Config(
         create_app(home, access, fpr, Effort(effort), queue),
         log_level="warning",

@@ -1,4 +1,4 @@
-"""Stable Diffusion 1.x, 2.x and XL pipelines, and the model names `sd21`, `paper` and `sdxl`."""
+"""Stable Diffusion 1.x, 2.x and XL pipelines, and the model names that use them."""
 
 from __future__ import annotations
 
@@ -26,6 +26,7 @@ def register_generators(register: Register) -> None:
 
 @hookimpl
 def register_models(register: Register) -> None:
+    register("sd15", f"{__name__}.presets:sd15", "Stable Diffusion 1.5, with BLIP and mpnet")
     register("sd21", f"{__name__}.presets:sd21", "Stable Diffusion 2.1 base, with BLIP and mpnet")
     register("paper", f"{__name__}.presets:paper", "The SEAL paper's: SD 2.1 base, BLIP-2, mpnet")
     register("sdxl", f"{__name__}.presets:sdxl", "Stable Diffusion XL base, with BLIP and mpnet")

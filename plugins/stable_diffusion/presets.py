@@ -4,11 +4,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from sealmark.core.presets import Preset
-from sealmark.plugins.pipelines.presets import MEGAPIXEL_SIZES
+from sealmark.plugins.pipelines.presets import MEGAPIXEL_SIZES, LatentSpace
+
+SD = LatentSpace("sd-1", region=100.0, channels=4, scaling_factor=0.18215)
+SDXL = LatentSpace("sdxl-1", region=100.0, channels=4, scaling_factor=0.13025)
 
 
 def sd21() -> Preset:
-    return Preset.read(Path(__file__).with_name("sd21.toml"))
+    return SD.applied(Preset.read(Path(__file__).with_name("sd21.toml")))
+
+
+def sd15() -> Preset:
+    return sd21().with_generator(model="stable-diffusion-v1-5/stable-diffusion-v1-5")
 
 
 def paper() -> Preset:
@@ -23,7 +30,9 @@ def paper() -> Preset:
 
 def sdxl() -> Preset:
     model = "stabilityai/stable-diffusion-xl-base-1.0"
-    return sd21().with_generator(name="sdxl", model=model, sizes=MEGAPIXEL_SIZES, guidance=5.0)
+    return SDXL.applied(
+        sd21().with_generator(name="sdxl", model=model, sizes=MEGAPIXEL_SIZES, guidance=5.0)
+    )
 
 
-FAMILIES = {"StableDiffusionPipeline": sd21, "StableDiffusionXLPipeline": sdxl}
+FAMILIES = {"StableDiffusionPipeline": (sd21, SD), "StableDiffusionXLPipeline": (sdxl, SDXL)}

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from types import ModuleType
 
+from sealmark.plugins.weights.libraries import require_libraries
+
 
 @contextmanager
 def _muted(name: str) -> Iterator[None]:
@@ -31,6 +33,7 @@ def _no_bars(library: ModuleType) -> Iterator[None]:
 
 @contextmanager
 def quiet_hub() -> Iterator[None]:
+    require_libraries()
     from huggingface_hub.utils.tqdm import (
         are_progress_bars_disabled,
         disable_progress_bars,

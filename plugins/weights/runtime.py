@@ -12,6 +12,7 @@ from PIL import Image
 
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import ComputeError, ModelError, RequestError, SealmarkError, first_line
+from sealmark.plugins.weights.libraries import require_libraries
 from sealmark.plugins.weights.quiet import quiet
 from sealmark.plugins.weights.source import ModelSource
 
@@ -23,6 +24,7 @@ _log = logging.getLogger(__name__)
 
 def pick_device(requested: str | None) -> torch.device:
     """The device asked for, or the best one present."""
+    require_libraries()
     import torch
 
     if requested is None:
@@ -54,6 +56,7 @@ def loading(source: ModelSource) -> Iterator[tuple[str, dict[str, Any]]]:
 
     The libraries prefer safetensors, and read any other checkpoint weights-only.
     """
+    require_libraries()
     _log.info("Loading %s", source.location.rpartition(":")[2])
     name, options = source.arguments()
     import torch
@@ -79,6 +82,7 @@ def loading(source: ModelSource) -> Iterator[tuple[str, dict[str, Any]]]:
 @contextmanager
 def inference() -> Iterator[None]:
     """In our own precision, whatever the caller's autocast."""
+    require_libraries()
     import torch
 
     with ExitStack() as stack:

@@ -13,6 +13,7 @@ from typing import Any
 from sealmark.core.errors import ModelError, ProfileError, first_line
 from sealmark.core.keys import encode_labels
 from sealmark.core.pins import Pin
+from sealmark.plugins.weights.libraries import require_libraries
 from sealmark.plugins.weights.quiet import quiet_hub
 
 _PACKAGE = "package:"
@@ -103,6 +104,7 @@ class ModelSource:
         raise self.unreachable()
 
     def _download(self, repository: str, name: str, revision: str | None) -> Path:
+        require_libraries()
         from huggingface_hub import hf_hub_download
 
         try:

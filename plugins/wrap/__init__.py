@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from sealmark.core.hookspecs import hookimpl
+from sealmark.plugins.weights.libraries import require_libraries
 
 if TYPE_CHECKING:
     from sealmark.core.home import Home
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
 
 @hookimpl(trylast=True)
 def wrap_pipeline(home: Home, pipeline: object) -> object | None:
+    require_libraries()
     from diffusers import DiffusionPipeline
 
     from sealmark.plugins.wrap.wrapper import SealingPipeline

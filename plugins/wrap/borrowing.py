@@ -56,15 +56,27 @@ class Lender:
         self._saved: dict[tuple[str, str], dict[str, torch.Tensor]] = {}
         self._last: tuple[object, PipelineGenerator] | None = None
 
-    def borrow(self, own: PipelineGenerator, pipeline: Any, state: Survey) -> PipelineGenerator:
-        """The home's generator, on as much of the pipeline as is the same model."""
-        situation = own, state.digest, pipeline._execution_device, *pipeline.components.values()
+    def borrow(
+        self, own: PipelineGenerator, pipeline: Any, state: Survey, inverting: bool
+    ) -> PipelineGenerator:
+        """The home's generator, on as much of the pipeline as is the same model.
+
+        Unless the self-check is `inverting`, only the VAE is needed, to decode drafts.
+        """
+        situation = (
+            own,
+            inverting,
+            state.digest,
+            pipeline._execution_device,
+            *pipeline.components.values(),
+        )
         if self._last and self._last[0] == situation:
             return self._last[1]
         name, vae, source = own.family.denoiser, pipeline.vae, own.weights.source
         networks = [name, *(part for part in state.samples if part.startswith("text_encoder"))]
-        lends = _runs_bare(pipeline, name, source) and all(
-            self._is_saved(source, network, state) for network in networks
+        lends = not inverting or (
+            _runs_bare(pipeline, name, source)
+            and all(self._is_saved(source, network, state) for network in networks)
         )
         if not lends:
             _log.warning(

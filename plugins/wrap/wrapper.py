@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import diffusers
@@ -15,7 +15,9 @@ from sealmark.core.arrays import Floats
 from sealmark.core.errors import ItemError, RequestError
 from sealmark.core.home import Home
 from sealmark.core.sealing import Request, Sealed, seal
+from sealmark.core.signet import Part, Signet
 from sealmark.core.stack import Stack
+from sealmark.plugins.pipelines.family import latent_shape
 from sealmark.plugins.pipelines.generator import PipelineGenerator
 from sealmark.plugins.weights import runtime
 from sealmark.plugins.wrap.borrowing import Lender
@@ -47,10 +49,11 @@ class SealingPipeline:
         with runtime.inference():
             require_deterministic(pipeline, call)
             state = survey(pipeline)
-            borrowed = self._lender.borrow(generator, pipeline, state)
+            borrowed = self._lender.borrow(
+                generator, pipeline, state, not signet.stack.inverters[0].reads_pixels
+            )
         stack = home.workshop.assemble(signet.stack.profile, borrowed)
-        check = signet.check  # the inverter's check would load the weights that were borrowed
-        signet = replace(signet, stack=stack, check=lambda r: None if r == "inverter" else check(r))
+        signet = replace(signet, stack=stack, check=partial(_check_unborrowed, signet))
         requests = [
             Request(call.prompt(row), seed, size, call.variation(row, state.digest))
             for row, seed in enumerate(call.draw_seeds())
@@ -142,6 +145,12 @@ class _Painter:
         return runtime.to_images(2 * pixels - 1)
 
 
+def _check_unborrowed(signet: Signet, part: Part) -> None:
+    """Checking any other inverter would load the weights that were borrowed."""
+    if isinstance(part, str) or part.reads_pixels:
+        signet.check(part)
+
+
 def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:
     name, model = type(pipeline).__name__, stack.profile.model
     parameters = inspect.signature(pipeline.__call__).parameters
@@ -155,7 +164,7 @@ def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:
         raise RequestError(f"the key is for {model}, a {wanted}, and this is a {name}; wrap one")
     size = generator.sizes[0]
     channels, rows, _ = generator.noise_shape(size)
-    if (pipeline.vae.config.latent_channels, size.height // pipeline.vae_scale_factor) != (
+    if (latent_shape(pipeline.vae.config)[0], size.height // pipeline.vae_scale_factor) != (
         channels,
         rows,
     ):

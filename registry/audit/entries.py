@@ -62,6 +62,8 @@ def decision_entries(
             "keys": [keys[key_id] for key_id in decision.keys_searched],
             "fpr": repr(float(decision.fpr)),
             "effort": str(decision.effort),
+            "stages": list(decision.stages),
+            "skipped": list(decision.skipped),
             "actor": decision.actor,
             "case": decision.case,
         }

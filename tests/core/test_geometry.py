@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy import stats
 
+from sealmark.core.effort import Effort
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.borders import content_boxes
 from sealmark.core.geometry.pose import Box, Pose
 from sealmark.core.images import read_image
 from sealmark.core.sizes import Size
-from sealmark.core.verdict import Effort
 from sealmark.core.verifying import examine
 from sealmark.plugins.attacks import wear
 from sealmark.plugins.attacks.forgery import reuse_noise

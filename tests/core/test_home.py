@@ -119,7 +119,7 @@ def test_an_image_that_falls_short_is_never_returned(make_home):
 
 
 def test_nan_spoils_one_image_and_gives_no_verdict(home, sealed, monkeypatch):
-    inverter = home.keys.active().stack.inverter
+    inverter = home.keys.active().stack.inverters[0].plugin
     encode = inverter.encode
 
     def faulty(images):

@@ -11,7 +11,7 @@ def test_a_profile_spells_out_every_parameter_and_revision(workshop):
     profile = compose(workshop, "mini", "seal")
     assert profile.detector == {"name": "match-count", "tau": 2.3, "matches": 12}
     assert profile.hasher == {"name": "simhash", "bits": 7}
-    assert (profile.embedder["captions"], profile.inverter["steps"]) == (1, 50)
+    assert (profile.embedder["captions"], profile.inverter[0]["steps"]) == (1, 50)
     assert profile.calibration.centre is None
     assert re.search("@[0-9a-f]{40}$", profile.embedder["encoder"])
     assert re.search("@sha256:[0-9a-f]{64}$", profile.generator["model"])
@@ -34,7 +34,12 @@ def test_settings_beat_the_file_which_beats_the_preset(workshop, tmp_path):
 
 def test_another_name_drops_the_old_keys_in_any_order(workshop):
     profile = compose(workshop, "mini", settings=["inverter.steps=5", "inverter.name=ddim"])
-    assert profile.inverter == {"name": "ddim", "steps": 5}
+    assert profile.inverter == [{"name": "ddim", "steps": 5}]
+
+
+def test_a_setting_with_no_name_changes_the_last_inverter(workshop):
+    reader, slow = compose(workshop, "mini", settings=["inverter.timesteps=[300]"]).inverter
+    assert (reader["name"], slow["timesteps"]) == ("reader", [300])
 
 
 def test_a_threshold_set_by_hand_is_not_called_fitted(workshop, cli):
@@ -84,7 +89,7 @@ def test_a_bad_setting_is_named(workshop, setting, message):
     [
         (b"[hasher\n", "is not TOML"),
         (b"", "is empty"),
-        (b"version = 2", "upgrade Sealmark"),
+        (b"version = 3", "upgrade Sealmark"),
         (b"[hashers]\nbits = 1", "unknown key, hashers"),
         (b"hasher = 3", "bad hasher"),
         (b'model = "cifar10"', "leave out --model"),

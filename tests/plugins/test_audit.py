@@ -34,7 +34,7 @@ def test_an_entry_holds_the_decision_and_nothing_that_helps_a_forger(audited, cl
     assert (key["kind"], key["event"], key["key_id"]) == ("key", "active", sealed[0].key_id)
     assert set(first) == {
         *("index", "version", "kind", "time", "software", "sha256", "verdict", "findings"),
-        *("key_id", "keys", "fpr", "effort", "actor", "case"),
+        *("key_id", "keys", "fpr", "effort", "stages", "skipped", "actor", "case"),
     }
     assert (first["verdict"], first["actor"], first["fpr"]) == ("authentic", "desk 4", "1e-06")
     assert set(first["keys"][0]["thresholds"]) == {"accept", "reject", "region"}

@@ -166,7 +166,8 @@ def test_a_second_home_verifies_offline_with_an_empty_model_cache(first, cli, pr
 @pytest.mark.parametrize("role", ["embedder", "inverter"])
 def test_drift_is_an_error_not_a_verdict(first, cli, monkeypatch, role):
     """As if a library began to hand the model its colours in the other order."""
-    part = getattr(sealmark.load().keys.active().stack, role)
+    stack = sealmark.load().keys.active().stack
+    part = stack.embedder if role == "embedder" else stack.inverters[0].plugin
     method = "embed" if role == "embedder" else "encode"
     true = getattr(part, method)
     monkeypatch.setattr(part, method, lambda images: true([swapped(image) for image in images]))
@@ -181,7 +182,7 @@ def swapped(image):
 
 def test_rounding_is_no_drift(first, monkeypatch):
     stack = sealmark.load().keys.active().stack
-    for part, method in ((stack.embedder, "embed"), (stack.inverter, "encode")):
+    for part, method in ((stack.embedder, "embed"), (stack.inverters[0].plugin, "encode")):
         true = getattr(part, method)
         monkeypatch.setattr(part, method, lambda images, f=true: f(images).astype(np.float16))
     assert sealmark.load().verify("a.png").verdict == "authentic"

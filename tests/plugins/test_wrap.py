@@ -26,6 +26,12 @@ def pipeline():
 
 
 @pytest.fixture(scope="module")
+def inverting(make_home):
+    """A home with no reader, whose self-check runs the denoiser."""
+    return make_home(settings=["inverter.name=one-call"])
+
+
+@pytest.fixture(scope="module")
 def adapter(plain, sealed, tmp_path_factory):
     return lora.train(plain, [one.prompt for one in sealed], tmp_path_factory.mktemp("lora"), 15)
 
@@ -128,7 +134,8 @@ def test_other_schedulers(home, pipeline, name):
 
 
 @pytest.mark.parametrize("offload", ["model", "sequential"])
-def test_cpu_offload(home, pipeline, offload, caplog):
+def test_cpu_offload(inverting, pipeline, offload, caplog):
+    home = inverting
     if offload == "model":
         pipeline.enable_model_cpu_offload(device="cpu")
     else:  # the pipeline's own method needs a GPU; this is what it does to each network
@@ -138,7 +145,8 @@ def test_cpu_offload(home, pipeline, offload, caplog):
     assert "not the key's model" not in caplog.text
 
 
-def test_bfloat16(home, caplog):
+def test_bfloat16(inverting, caplog):
+    home = inverting
     pipe = home.wrap(tiny.miniature(torch.bfloat16))
     for network in (pipe.unet, pipe.vae):  # ten times faster on a CPU
         network.to(memory_format=torch.channels_last)
@@ -149,7 +157,8 @@ def test_bfloat16(home, caplog):
 
 
 @pytest.mark.parametrize("how", ["loaded", "fused", "fused and unloaded"])
-def test_with_a_lora_the_self_check_sees_the_base_model(home, pipeline, adapter, how, caplog):
+def test_with_a_lora_the_self_check_sees_the_base_model(inverting, pipeline, adapter, how, caplog):
+    home = inverting
     pipe = home.wrap(pipeline)
     pipe.load_lora_weights(adapter)
     assert any("to_q.lora_B" in name for name in pipe.unet.state_dict())
@@ -232,11 +241,13 @@ def test_the_callers_autocast_does_not_reach_the_self_check(home, sealed):
         assert np.array_equal(generator.encode([sealed[0].image]), expected)
 
 
-def test_a_changed_text_encoder_is_not_borrowed(home, pipeline, caplog):
+@pytest.mark.parametrize("which", ["home", "inverting"])
+def test_a_changed_text_encoder_matters_only_without_a_reader(which, request, pipeline, caplog):
+    home = request.getfixturevalue(which)
     next(pipeline.text_encoder.parameters()).data *= 1.1
     pipe = home.wrap(pipeline)
     assert verdicts(home, pipe(PROMPT, **seeded(8)).images) == as_sealed(pipe)
-    assert "not the key's model" in caplog.text
+    assert ("not the key's model" in caplog.text) == (which == "inverting")
 
 
 def test_a_blacked_out_image_raises(home, pipeline, monkeypatch):
@@ -250,5 +261,5 @@ def test_a_borrowed_generator_is_not_kept(home):
     borrowed = copy.copy(own.generator)
     stack = workshop.assemble(own.profile, borrowed)
     assert (stack.generator, stack.embedder) == (borrowed, own.embedder)
-    assert stack.inverter is not own.inverter
-    assert workshop.assemble(own.profile).inverter is own.inverter
+    assert stack.inverters[1].plugin is not own.inverters[1].plugin
+    assert workshop.assemble(own.profile).inverters[1].plugin is own.inverters[1].plugin

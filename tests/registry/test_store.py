@@ -144,9 +144,24 @@ def test_a_model_out_of_reach_at_init_is_pinned_at_first_use(workshop, tmp_path,
     assert pinned in path.read_text()
 
 
-def test_new_thresholds_keep_the_key_but_a_new_centre_cannot(store, stack):
-    key_id, old = store.keyring().active.id, stack.profile.calibration
-    store.set_thresholds(key_id, old.model_copy(update={"accept": 30.0}))
+def test_new_thresholds_keep_the_key_but_a_new_centre_cannot(store, stack, workshop):
+    def update(**changes):
+        limits = stack.profile.calibration.model_copy(update=changes)
+        store.update_profile(store.keyring().active.id, workshop, stack.profile.calibrated(limits))
+
+    update(accept=30.0)
+    with pytest.raises(ProfileError, match="frozen with the key"):
+        update(centre=None)
     assert store.open().keys.active().stack.profile.calibration.accept == 30
-    with pytest.raises(ProfileError, match="needs a new key"):
-        store.set_thresholds(key_id, old.model_copy(update={"centre": None}))
+
+
+def test_an_import_takes_the_pins_of_the_home_that_sealed_and_refuses_other_ones(store):
+    def pinned(value):
+        (entry,) = store.keyring().keys
+        frozen = entry.frozen | {"embedder.encoder": value}
+        return store.keyring().with_entries([entry.model_copy(update={"frozen": frozen})])
+
+    waiting, one, other = pinned(None), pinned(f"a/b@{'1' * 40}"), pinned(f"a/b@{'2' * 40}")
+    assert waiting.merged(one) == one.merged(waiting) == one
+    with pytest.raises(KeyringError, match="different revisions"):
+        one.merged(other)

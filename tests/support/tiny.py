@@ -7,7 +7,7 @@ import torch
 import transformers
 
 MINI = files("sealmark.plugins.mini") / "generator"
-FAMILIES = ("stable-diffusion", "sdxl", "sd3", "flux")
+FAMILIES = ("stable-diffusion", "sdxl", "sd3", "flux", "qwen")
 
 
 def _vae(channels, **options):
@@ -33,6 +33,25 @@ def _unet(width, **options):
         attention_head_dim=2,
         norm_num_groups=4,
         **options,
+    )
+
+
+def _qwen(words, heads):
+    small = {"hidden_size": 16, "intermediate_size": 16}
+    rope = {"rope_type": "default", "mrope_section": [1, 1, 2], "rope_theta": 1e6}
+    text = {"num_hidden_layers": 1, "num_attention_heads": 2, "num_key_value_heads": 2}
+    config = transformers.Qwen2_5_VLConfig(
+        text_config=small | text | {"vocab_size": len(words), "rope_parameters": rope},
+        vision_config=small | {"depth": 1, "num_heads": 2, "out_hidden_size": 16},
+    )
+    return diffusers.QwenImagePipeline(
+        diffusers.FlowMatchEulerDiscreteScheduler(use_dynamic_shifting=True),
+        diffusers.AutoencoderKLQwenImage(8, 16, [1, 1, 1], 1, temperal_downsample=[False, True]),
+        transformers.Qwen2_5_VLForConditionalGeneration(config),
+        words,
+        diffusers.QwenImageTransformer2DModel(
+            joint_attention_dim=16, axes_dims_rope=(4, 4, 8), **heads
+        ),
     )
 
 
@@ -109,6 +128,8 @@ def build(family, vae=None):
                 vae or _vae(16, scaling_factor=0.3611, shift_factor=0.1159),
                 *(plain(clip), words, transformers.T5EncoderModel(t5), letters, transformer),
             )
+        case "qwen":
+            pipeline = _qwen(words, heads)
     for part in pipeline.components.values():
         if isinstance(part, torch.nn.Module):
             part.eval()

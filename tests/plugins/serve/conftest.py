@@ -10,8 +10,8 @@ import requests
 import uvicorn
 
 import sealmark
+from sealmark.core.effort import Effort
 from sealmark.core.images import saved
-from sealmark.core.verdict import Effort
 from sealmark.plugins.attacks.paste import paste
 from sealmark.plugins.serve.access import Access
 from sealmark.plugins.serve.app import create_app
