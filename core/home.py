@@ -4,13 +4,14 @@ import logging
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import repeat
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Protocol
 
 from sealmark.core.arrays import Floats
 from sealmark.core.batches import batched, isolating
-from sealmark.core.effort import Effort
 from sealmark.core.errors import (
     ImageError,
     ItemError,
@@ -19,16 +20,21 @@ from sealmark.core.errors import (
     RequestError,
     first_line,
 )
-from sealmark.core.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source, read_image
-from sealmark.core.reading import Read, read_batch, reading_ahead
-from sealmark.core.requests import adjusted, checked_prompt, require_labels, require_rate
+from sealmark.core.io.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source, read_image
+from sealmark.core.io.sizes import Size
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.roles import Adjustments
-from sealmark.core.sealing import Request, Sealed, generate_plain, seal
-from sealmark.core.signet import Signet
-from sealmark.core.sizes import Size
-from sealmark.core.stack import Workshop
-from sealmark.core.verdict import Decision, Failure
-from sealmark.core.verifying import DEFAULT_FPR, decide
+from sealmark.core.sealing.requests import adjusted, checked_prompt
+from sealmark.core.sealing.steps import Request, Sealed, generate_plain, seal
+from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verifying.options import (
+    DEFAULT_FPR,
+    Labels,
+    Options,
+)
+from sealmark.core.verifying.reading import Read, read_batch, reading_ahead
+from sealmark.core.verifying.steps import decide
 
 MAX_SEED = 2**64 - 1
 _DRAWN_SEED_BITS = 48  # JSON readers keep this many exactly
@@ -38,11 +44,13 @@ _log = logging.getLogger(__name__)
 class Keys(Protocol):
     """Where a home's keys come from."""
 
-    def active(self) -> Signet:
-        """The key that seals."""
+    def load_active(self) -> LoadedKey:
+        """The key that seals. Its first use pins its models, and saves their revisions."""
 
-    def all(self) -> Sequence[Signet]:
-        """Every key that may have sealed an image, the likeliest first."""
+    def load_all(self) -> Sequence[LoadedKey]:
+        """Every key that may have sealed an image, the likeliest first. Any size that a profile
+        newly declares is saved in the keyring.
+        """
 
     def profile_path(self, key_id: str) -> Path: ...
 
@@ -50,10 +58,10 @@ class Keys(Protocol):
 class Home:
     """What `sealmark.load` returns."""
 
-    def __init__(self, path: Path, keys: Keys, workshop: Workshop) -> None:
+    def __init__(self, path: Path, keys: Keys, builder: StackBuilder) -> None:
         self.path = path
         self.keys = keys
-        self.workshop = workshop
+        self.builder = builder
 
     def __repr__(self) -> str:
         return f"Home({str(self.path)!r})"
@@ -101,10 +109,12 @@ class Home:
         """
         if isinstance(prompts, str):
             raise RequestError("generate_many takes a list of prompts; use generate for one")
-        signet = self.keys.active()
-        chosen = self.declared_size(signet, size)
-        generator, variation = adjusted(signet.stack, Adjustments(steps, guidance, negative_prompt))
-        texts = [checked_prompt(signet.stack, prompt) for prompt in prompts]
+        loaded_key = self.keys.load_active()
+        chosen = self.declared_size(loaded_key, size)
+        generator, variation = adjusted(
+            loaded_key.stack, Adjustments(steps, guidance, negative_prompt)
+        )
+        texts = [checked_prompt(loaded_key.stack, prompt) for prompt in prompts]
         first = secrets.randbits(_DRAWN_SEED_BITS) if seed is None else seed
         if not isinstance(first, Integral) or not 0 <= int(first) <= MAX_SEED + 1 - len(texts):
             raise RequestError(f"seed {seed!r} is out of range; use an integer from 0 to 2**64 - 1")
@@ -114,15 +124,15 @@ class Home:
 
         def work(batch: Sequence[Request]) -> Sequence[Sealed | ItemError]:
             if not watermark:
-                return generate_plain(replace(signet.stack, generator=generator), batch)
-            if (current := self.keys.active()).key_id != signet.key_id and (
-                current.stack.profile.generator != signet.stack.profile.generator
+                return generate_plain(replace(loaded_key.stack, generator=generator), batch)
+            if (current := self.keys.load_active()).key_id != loaded_key.key_id and (
+                current.stack.profile.generator != loaded_key.stack.profile.generator
             ):
                 raise KeyringError("the active key changed its model during the run; start again")
             # A key that was revoked meanwhile seals no more.
             return seal(replace(current, stack=replace(current.stack, generator=generator)), batch)
 
-        batches = batched(requests, signet.stack.batch_size)
+        batches = batched(requests, loaded_key.stack.batch_size)
         results = (result for batch in batches for result in isolating(work, batch))
         return (r if isinstance(r, ItemError) else self.finish(r) for r in results)
 
@@ -131,7 +141,7 @@ class Home:
 
         What can't be marked raises, with the reason.
         """
-        wrapped = self.workshop.catalog.hooks.wrap_pipeline(home=self, pipeline=pipeline)
+        wrapped = self.builder.catalog.hooks.wrap_pipeline(home=self, pipeline=pipeline)
         if wrapped is None:
             raise RequestError(f"a {type(pipeline).__name__} is no pipeline that a plugin can wrap")
         return wrapped
@@ -171,18 +181,10 @@ class Home:
         """Decide about each image, in order and in batches; a bad one gives a `Failure`."""
         if isinstance(images, str | bytes | Path):
             raise RequestError("verify_many takes a list of images; use verify for one")
-        require_rate(fpr)
-        if effort not in list(Effort):
-            raise RequestError(f"no effort is named {effort!r}; choose from {', '.join(Effort)}")
-        require_labels(actor, case)
-
-        def work(read: Read) -> list[Decision | Failure]:
-            signets = self.keys.all()
-            results = decide(signets, read, fpr, Effort(effort), explain)
-            return self.announce([labelled(result, actor, case) for result in results], signets)
-
+        options, labels = Options(fpr, effort, explain), repeat(Labels(actor, case))
+        verify = partial(self.verify_batch, options=options, labels=labels)
         batches = batched(images, self.batch_size)
-        return (result for done in reading_ahead(batches, self.read, work) for result in done)
+        return (result for done in reading_ahead(batches, self.read, verify) for result in done)
 
     def estimate_noise(self, image: Source) -> Floats:
         """What the active key's first inverter takes the image's initial noise to have been.
@@ -196,13 +198,15 @@ class Home:
                 f"the image is over {WORKING_SIDE} pixels on a side; give a part of it"
             )
         # Asking for the active key by name would get it ready to seal, which may need the hub.
-        signet = next((s for s in self.keys.all() if s.state == "active"), None)
-        return (signet or self.keys.active()).stack.inverters[0].estimate_whole(picture.image)
+        loaded_key = next((s for s in self.keys.load_all() if s.state == "active"), None)
+        return (
+            (loaded_key or self.keys.load_active()).stack.inverters[0].estimate_whole(picture.image)
+        )
 
     # The steps of sealing and verifying, for plugins that run them in another way.
 
     def batch_size(self) -> int:
-        return min(signet.stack.batch_size() for signet in self.keys.all())
+        return min(loaded_key.stack.batch_size() for loaded_key in self.keys.load_all())
 
     def read(self, sources: Sequence[Source], max_pixels: int = MAX_PIXELS) -> Read:
         return read_batch(sources, self.inspect, max_pixels)
@@ -210,37 +214,53 @@ class Home:
     def inspect(self, data: bytes) -> tuple[Attachment, ...]:
         """What plugins read in a file. That decides nothing, so its failure costs no verdict."""
         try:
-            return tuple(self.workshop.catalog.hooks.inspect_file(folder=self.path, data=data))
+            return tuple(self.builder.catalog.hooks.inspect_file(folder=self.path, data=data))
         except Exception as error:
             _log.warning("Files' metadata goes unreported: %s.", first_line(error))
             return ()
 
-    def announce(
-        self, results: Sequence[Decision | Failure], signets: Sequence[Signet]
+    def verify_batch(
+        self, read: Read, options: Options, labels: Iterable[Labels]
     ) -> list[Decision | Failure]:
-        """Let listeners record the decisions, or withhold them. No caller may see one sooner."""
-        if not (decisions := [result for result in results if isinstance(result, Decision)]):
+        """Decide about pictures that have been read, and record the decisions."""
+        loaded_keys = self.keys.load_all()
+        results = decide(loaded_keys, read, options)
+        return self.record(results, labels, loaded_keys)
+
+    def record(
+        self,
+        results: Sequence[Decision | Failure],
+        labels: Iterable[Labels],
+        loaded_keys: Sequence[LoadedKey],
+    ) -> list[Decision | Failure]:
+        """Label the decisions, for listeners to log or withhold. No caller may see one sooner."""
+        decisions = [
+            replace(result, actor=own.actor, case=own.case)
+            for result, own in zip(results, labels, strict=False)
+            if isinstance(result, Decision)
+        ]
+        if not decisions:
             return list(results)
-        record = self.workshop.catalog.hooks.record_decisions
-        for receipts in record(home=self, decisions=tuple(decisions), signets=signets):
+        listeners = self.builder.catalog.hooks.record_decisions
+        for receipts in listeners(home=self, decisions=tuple(decisions), signets=loaded_keys):
             if len(receipts) != len(decisions):
                 raise PluginError("record_decisions must give one receipt for each decision")
             decisions = [replace(d, receipt=r) for d, r in zip(decisions, receipts, strict=True)]
-        announced = iter(decisions)
-        return [next(announced) if isinstance(r, Decision) else r for r in results]
+        recorded = iter(decisions)
+        return [next(recorded) if isinstance(r, Decision) else r for r in results]
 
     def finish(self, sealed: Sealed) -> Sealed:
         """With whatever a plugin adds to its file. The pixels stay those that were checked."""
-        png = self.workshop.catalog.hooks.finish_file(folder=self.path, sealed=sealed)
+        png = self.builder.catalog.hooks.finish_file(folder=self.path, sealed=sealed)
         if png is None:
             return sealed
         if read_image(png).image.tobytes() != sealed.image.tobytes():
             raise PluginError("finish_file changed the pixels; repair that plugin")
         return replace(sealed, png=png)
 
-    def declared_size(self, signet: Signet, size: str | tuple[int, int] | None) -> Size:
+    def declared_size(self, loaded_key: LoadedKey, size: str | tuple[int, int] | None) -> Size:
         """Refuses a size that a verifier would not try."""
-        generator = signet.stack.generator
+        generator = loaded_key.stack.generator
         if size is None:
             return generator.sizes[0]
         chosen = Size.parse(size if isinstance(size, str) else "x".join(map(str, size)))
@@ -248,10 +268,6 @@ class Home:
         if chosen not in generator.sizes:
             raise RequestError(
                 f"size {chosen} is not declared; use {', '.join(map(str, generator.sizes))}, or "
-                f'add "{chosen}" to generator.sizes in {self.keys.profile_path(signet.key_id)}'
+                f'add "{chosen}" to generator.sizes in {self.keys.profile_path(loaded_key.key_id)}'
             )
         return chosen
-
-
-def labelled(result: Decision | Failure, actor: str | None, case: str | None) -> Decision | Failure:
-    return replace(result, actor=actor, case=case) if isinstance(result, Decision) else result

@@ -11,10 +11,10 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from sealmark.core.home import Home
-    from sealmark.core.images import Attachment
-    from sealmark.core.presets import Preset
-    from sealmark.core.sealing import Sealed
-    from sealmark.core.signet import Signet
+    from sealmark.core.io.images import Attachment
+    from sealmark.core.profiles.loaded_key import LoadedKey
+    from sealmark.core.profiles.presets import Preset
+    from sealmark.core.sealing.steps import Sealed
     from sealmark.core.verdict import Decision
 
 hookspec = pluggy.HookspecMarker("sealmark")
@@ -31,37 +31,37 @@ class KeyEvent(NamedTuple):
 
 class Register(Protocol):
     def __call__(self, name: str, factory: Callable[..., Any] | str, summary: str = "") -> None:
-        """Offer `factory` under `name`. A "module:attribute" string is imported on first use."""
+        """Register `factory` under `name`. A "module:attribute" string is imported on first use."""
 
 
 @hookspec
 def register_generators(register: Register) -> None:
-    """Offer model adapters: `factory(**options)` gives a `roles.Generator`."""
+    """Register model adapters: `factory(**options)` gives a `Generator`."""
 
 
 @hookspec
 def register_embedders(register: Register) -> None:
-    """`factory(**options)` gives a `roles.Embedder`."""
+    """`factory(**options)` gives a `Embedder`."""
 
 
 @hookspec
 def register_hashers(register: Register) -> None:
-    """`factory(**options)` gives a `roles.Hasher`."""
+    """`factory(**options)` gives a `Hasher`."""
 
 
 @hookspec
 def register_samplers(register: Register) -> None:
-    """`factory(**options)` gives a `roles.Sampler`."""
+    """`factory(**options)` gives a `Sampler`."""
 
 
 @hookspec
 def register_inverters(register: Register) -> None:
-    """`factory(**options)` gives a `roles.Inverter`."""
+    """`factory(**options)` gives a `Inverter`."""
 
 
 @hookspec
 def register_detectors(register: Register) -> None:
-    """`factory(**options)` gives a `roles.Detector`."""
+    """`factory(**options)` gives a `Detector`."""
 
 
 @hookspec
@@ -75,17 +75,22 @@ def register_schemes(register: Register) -> None:
 
 @hookspec
 def register_attacks(register: Register) -> None:
-    """Offer attacks for `evaluate`: `factory(**options)` gives an `attacks.Attack`."""
+    """Register attacks for `evaluate`: `factory(**options)` gives an `Attack`."""
 
 
 @hookspec
 def register_models(register: Register) -> None:
-    """Offer names for `--model`: `factory()` gives a `presets.Preset`."""
+    """Register names for `--model`: `factory()` gives a `Preset`."""
 
 
 @hookspec
 def register_commands(register: Register) -> None:
-    """Offer subcommands: the factory is a `click.Command`."""
+    """Register subcommands: the factory is a `click.Command`."""
+
+
+@hookspec(firstresult=True)
+def default_name(kind: str) -> str | None:
+    """Give the "model" or the "scheme" of a first key, for when the user names none."""
 
 
 @hookspec(firstresult=True)
@@ -110,7 +115,7 @@ def inspect_file(folder: Path, data: bytes) -> Attachment | None:
 
 @hookspec
 def record_decisions(
-    home: Home, decisions: Sequence[Decision], signets: Sequence[Signet]
+    home: Home, decisions: Sequence[Decision], signets: Sequence[LoadedKey]
 ) -> Sequence[str] | None:
     """Hear of decisions before the caller does. Return a receipt for each, or raise to withhold.
 

@@ -5,7 +5,7 @@ A factory gets its profile table as keyword arguments. By naming a parameter `ge
 by raising `ProfileError`. Factories must be cheap: load weights on first use.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Protocol, runtime_checkable
@@ -13,14 +13,18 @@ from typing import Any, Literal, Protocol, runtime_checkable
 from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, Integers, Mask, Shape
+from sealmark.core.io.sizes import Size
 from sealmark.core.keys import Key
-from sealmark.core.sizes import Size
-from sealmark.core.verdict import Finding, Verdict
+from sealmark.core.verdict import Finding, Findings, Verdict
 
 
 class Meaning(Protocol):
     def __call__(self, context: bytes, patches: int) -> Integers:
         """One symbol a patch: the image's embedding, hashed under a key derived from `context`."""
+
+    @property
+    def dimension(self) -> int:
+        """The length of that embedding."""
 
 
 @runtime_checkable
@@ -104,11 +108,13 @@ class Hasher(Protocol):
     def hash(self, key: Key, vector: Floats, patches: int) -> Integers:
         """Symbols (patches,) in `range(alphabet)`, each drawn from the key anew."""
 
-    def collision(self, degrees: float) -> float:
-        """The chance that vectors this far apart share a symbol. It falls as the angle grows.
 
-        Leave it out, and the law is found by simulation.
-        """
+@runtime_checkable
+class HasCollisionLaw(Protocol):
+    """A hasher that states its law. The built-in detectors simulate that of any other."""
+
+    def collision(self, degrees: float) -> float:
+        """The chance that vectors this far apart share a symbol. It falls as the angle grows."""
 
 
 @dataclass(frozen=True)
@@ -174,7 +180,7 @@ class View:
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Detection:
     """A detector's answer to whether the mark is present."""
 
     found: bool
@@ -197,7 +203,7 @@ class Judgement:
     narrow: bool = False
     """It passed, but too narrowly to release a new image on."""
     region_score: float | None = None
-    """What `Calibration.region` is a threshold for. Larger is more suspect."""
+    """What `calibrate` fits the threshold `region` to. Larger is more suspect."""
     foreign: Mask | None = None
     """By cell, the region that lacks the mark, when that test fails."""
     absence: Floats | None = None
@@ -214,11 +220,11 @@ class Detector(Protocol):
     needs_meaning: Literal["never", "to-judge", "to-find"]
     """When it calls `meaning`, so that the core can embed in batches, and no sooner."""
 
-    def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Sighting:
+    def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Detection:
         """Without the mark, `found` is true for at most a share `fpr` of keys, on any view."""
 
-    def judge(self, key: Key, view: View, meaning: Meaning, sighting: Sighting) -> Judgement:
-        """Called only for a sighting that was found."""
+    def judge(self, key: Key, view: View, meaning: Meaning, detection: Detection) -> Judgement:
+        """Called only for a detection that was found."""
 
 
 @runtime_checkable
@@ -231,8 +237,32 @@ class Steerable(Protocol):
         A `PixelReader`'s are only masked and scaled to length 1, without this call.
         """
 
-    def screen(self, key: Key, whitened: Floats, sighting: Sighting | None) -> Floats:
-        """A z score (count,) for each: for that sighting's mark, or else for any of the key's."""
+    def screen(self, key: Key, whitened: Floats, detection: Detection | None) -> Floats:
+        """A z score (count,) for each: for that detection's mark, or else for any of the key's."""
+
+
+@dataclass(frozen=True)
+class Accusation:
+    """Findings that would make an image `forged` or `tampered`."""
+
+    findings: Findings
+    image: Image
+    """Aligned, at a declared size."""
+    cropped: bool
+    """Whether it lacks more than its corners."""
+    rejudge: Callable[[Sequence[Image]], Iterable[Judgement]]
+    """Judges the same mark against what each of some other images means."""
+
+
+@runtime_checkable
+class Lenient(Protocol):
+    """A detector that knows which honest changes make its own tests fail."""
+
+    def restorations(self, image: Image) -> list[Image]:
+        """What the image may have looked like before such a change."""
+
+    def excuse(self, accusation: Accusation) -> tuple[Findings, str] | None:
+        """Milder findings, and a sentence that says why; or None if the accusation stands."""
 
 
 @runtime_checkable

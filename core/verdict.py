@@ -1,15 +1,17 @@
 """What verifying finds, and the verdict that follows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
-from PIL.Image import Image
+import numpy as np
+from PIL import Image
 
-from sealmark.core.effort import Effort
+from sealmark.core.arrays import Floats, Mask
 from sealmark.core.errors import ItemError
-from sealmark.core.evidence import Evidence
-from sealmark.core.images import Attachment
+from sealmark.core.geometry.pose import Pose
+from sealmark.core.io.images import Attachment
 
 
 class Finding(StrEnum):
@@ -17,6 +19,18 @@ class Finding(StrEnum):
     FAIL = "fail"
     UNDECIDED = "undecided"
     UNSUPPORTED = "unsupported"
+
+
+class Effort(StrEnum):
+    """How far a search goes. Each includes those before it."""
+
+    QUICK = "quick"
+    NORMAL = "normal"
+    THOROUGH = "thorough"
+
+    def includes(self, other: "Effort") -> bool:
+        order = list(Effort)
+        return order.index(self) >= order.index(other)
 
 
 class Verdict(StrEnum):
@@ -64,6 +78,40 @@ class Findings:
         return {name: str(finding) for name, finding in vars(self).items()}
 
 
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What lies behind a decision, for masks and reports."""
+
+    size: tuple[int, int]
+    """Of the upright image."""
+    poses: int
+    """How many were tried or screened."""
+    steered: bool
+    """Whether every key's detector can search rotations and crops."""
+    pose: Pose | None = None
+    foreign: Mask | None = None
+    absence: Floats | None = None
+    calibration: Mapping[str, Any] | None = None
+    """That table of the profile of the key that was found."""
+    preview: Image.Image | None = None
+    """This and `caption` are kept only when asked for."""
+    caption: str | None = None
+
+    def mask(self, size: tuple[int, int] | None = None) -> Image.Image | None:
+        """White where the image is foreign, at `size` or the image's own."""
+        return self._lay(self.foreign, size)
+
+    def heat(self, size: tuple[int, int] | None = None) -> Image.Image | None:
+        """Brighter where the mark should be and is not."""
+        return self._lay(self.absence, size)
+
+    def _lay(self, cells: Floats | Mask | None, size: tuple[int, int] | None) -> Image.Image | None:
+        if cells is None or self.pose is None:
+            return None
+        levels = (255 * cells.astype(np.float32).clip(0, 1)).round().astype(np.uint8)
+        return self.pose.project(Image.fromarray(levels), size or self.size)
+
+
 @dataclass(frozen=True)
 class Decision:
     """The answer for one image."""
@@ -99,7 +147,7 @@ class Decision:
     skipped: tuple[str, ...] = ()
     """The parts that it called for, and that could not run here."""
 
-    def mask(self) -> Image | None:
+    def mask(self) -> Image.Image | None:
         """For a tampered image: a mask of its upright size, white where it is foreign."""
         return self.evidence.mask() if self.verdict == Verdict.TAMPERED else None
 

@@ -18,7 +18,7 @@ from pydantic import (
 
 from sealmark.core.errors import KeyringError
 from sealmark.core.keys import KEY_BYTES, Key
-from sealmark.core.pins import identity
+from sealmark.core.profiles.pins import identity
 
 VERSION = 1
 MIN_PREFIX = 6

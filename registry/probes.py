@@ -16,14 +16,14 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import DriftError, KeyringError, RequestError
-from sealmark.core.files import locked, replace_private
-from sealmark.core.inverters import ListedInverter
+from sealmark.core.io.files import locked, replace_file
+from sealmark.core.io.sizes import Size
+from sealmark.core.io.stored import read_stored
 from sealmark.core.keys import seed_noise
-from sealmark.core.pins import identity
-from sealmark.core.signet import EMBEDDER, Part
-from sealmark.core.sizes import Size
-from sealmark.core.stack import Stack
-from sealmark.core.stored import read_stored
+from sealmark.core.profiles.inverters import ListedInverter
+from sealmark.core.profiles.loaded_key import EMBEDDER, Part
+from sealmark.core.profiles.pins import identity
+from sealmark.core.profiles.stack import Stack
 
 TOLERANCE_DEGREES = 10.0
 _PICTURES = 5
@@ -54,7 +54,7 @@ class Probes(BaseModel):
         with locked(path.with_name("lock"), path.parent):
             both = [*Probes.read(path).probes.items(), *self.probes.items()]
             merged = dict(sorted(both, key=lambda pair: pair[1].recorded, reverse=True))
-            replace_private(path, Probes(probes=merged).model_dump_json().encode() + b"\n")
+            replace_file(path, Probes(probes=merged).model_dump_json().encode() + b"\n")
 
 
 class DriftCheck:

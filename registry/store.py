@@ -11,15 +11,15 @@ import platformdirs
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.errors import KeyringError, ProfileError, SealmarkError, UnavailableError
-from sealmark.core.files import locked, replace_private
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent
-from sealmark.core.inverters import ListedInverter
-from sealmark.core.pins import Pin, identity
-from sealmark.core.profile import Profile
-from sealmark.core.signet import Part, Signet
-from sealmark.core.sizes import Size
-from sealmark.core.stack import Stack, Workshop
+from sealmark.core.io.files import locked, replace_file
+from sealmark.core.io.sizes import Size
+from sealmark.core.profiles.inverters import ListedInverter
+from sealmark.core.profiles.loaded_key import LoadedKey, Part
+from sealmark.core.profiles.pins import Pin, identity
+from sealmark.core.profiles.profile import Profile
+from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.registry import vault
 from sealmark.registry.keyring import Entry, Keyring
 from sealmark.registry.live_keys import LiveKeys
@@ -59,8 +59,8 @@ class Store:
         return self.exists and vault.is_encrypted(self._read())
 
     def open(self, device: str | None = None, dtype: str | None = None) -> Home:
-        workshop = Workshop(self.catalog, device, dtype)
-        return Home(self.path, LiveKeys(self, workshop), workshop)
+        builder = StackBuilder(self.catalog, device, dtype)
+        return Home(self.path, LiveKeys(self, builder), builder)
 
     def keyring(self) -> Keyring:
         if not self.exists:
@@ -102,20 +102,20 @@ class Store:
         with self._locked():
             self._write(self.keyring(), passphrase)
 
-    def update_profile(self, key_id: str, workshop: Workshop, source: Profile) -> None:
+    def update_profile(self, key_id: str, builder: StackBuilder, source: Profile) -> None:
         """Give a key the inverters and thresholds of `source`. Running programs follow."""
 
         def rewrite(keyring: Keyring) -> Keyring:
             profile = Profile.read(self.profile_path(key_id))
             profile = profile.replace(inverter=source.inverter, calibration=source.calibration)
-            self.stack(keyring.find(key_id), workshop, profile)  # refuses a change of the centre
+            self.stack(keyring.find(key_id), builder, profile)  # refuses a change of the centre
             self.write_profile(key_id, profile)
             return keyring
 
         self.change(rewrite)
 
     def write_profile(self, key_id: str, profile: Profile) -> None:
-        replace_private(self.profile_path(key_id), profile.toml().encode())
+        replace_file(self.profile_path(key_id), profile.toml().encode())
 
     def change(self, edit: Callable[[Keyring], Keyring], may_start: bool = False) -> Keyring:
         """Read, edit and replace the keyring under its lock, so that no one's change is lost."""
@@ -126,25 +126,25 @@ class Store:
             new = edit(old)
             self._write(new, self.passphrase() if self.encrypted else None)
             try:
-                self.announce(KeyEvent(entry.id, entry.state) for entry in new.keys)
+                self.record_events(KeyEvent(entry.id, entry.state) for entry in new.keys)
             except SealmarkError as error:
                 # A revocation must not wait for a database. The log catches up at its next write.
                 raise KeyringError(f"the keyring was changed, but {error}") from None
         return new
 
-    def announce(self, events: Iterable[KeyEvent]) -> None:
+    def record_events(self, events: Iterable[KeyEvent]) -> None:
         self.catalog.hooks.record_key_events(folder=self.path, events=tuple(events))
 
-    def stack(self, entry: Entry, workshop: Workshop, profile: Profile | None = None) -> Stack:
+    def stack(self, entry: Entry, builder: StackBuilder, profile: Profile | None = None) -> Stack:
         """A key's stack. Refuses a profile under which the key's images would not verify."""
         path = self.profile_path(entry.id)
         if profile is None and not path.exists():
             raise ProfileError(f"profile {path} is missing; restore it from a backup")
-        stack = workshop.assemble(profile or Profile.read(path))
-        shaping = stack.profile.shaping()
-        for name in sorted((shaping.keys() | entry.frozen.keys()) - entry.pending):
+        stack = builder.assemble(profile or Profile.read(path))
+        settings = stack.profile.frozen_settings()
+        for name in sorted((settings.keys() | entry.frozen.keys()) - entry.pending):
             was = entry.frozen.get(name)
-            if identity(was) != identity(shaping.get(name)):
+            if identity(was) != identity(settings.get(name)):
                 remedy = "remove it" if was is None else "restore the profile from a backup"
                 if was is not None and len(repr(was)) < 200:
                     remedy = f"set it back to {was!r}"
@@ -164,7 +164,7 @@ class Store:
                 model.load_from(self.model_path(revision))
         return stack
 
-    def signet(self, entry: Entry, stack: Stack) -> Signet:
+    def load_key(self, entry: Entry, stack: Stack) -> LoadedKey:
         drift = DriftCheck(self.probes_path(entry.id), stack, Size.parse(entry.sizes[0]))
 
         def check(part: Part) -> None:
@@ -173,27 +173,29 @@ class Store:
                 raise UnavailableError(f"key {entry.id[:8]} has yet to pin its models by sealing")
             drift(part)
 
-        return Signet.of(entry.key, stack, entry.state, check)
+        return LoadedKey.of(entry.key, stack, entry.state, check)
 
-    def settle(self, entry: Entry, stack: Stack, workshop: Workshop, pin: bool = True) -> Stack:
+    def pin_and_save(
+        self, entry: Entry, stack: Stack, builder: StackBuilder, pin: bool = True
+    ) -> Stack:
         """Before a key is used, record any newly declared size, and pin what `init` did not."""
         if not (pin and entry.pending) and set(_sizes(stack)) <= set(entry.sizes):
             return stack
 
         def edit(keyring: Keyring) -> Keyring:
             current = keyring.find(entry.id)  # another process may have got here first
-            stack = self.stack(current, workshop)
+            stack = self.stack(current, builder)
             sizes, frozen = list(dict.fromkeys([*current.sizes, *_sizes(stack)])), current.frozen
             if pin and current.pending:
-                self.write_profile(current.id, profile := stack.pinned(strict=True))
-                frozen = profile.shaping()
+                self.write_profile(current.id, profile := stack.pin_models(strict=True))
+                frozen = profile.frozen_settings()
             update = {"frozen": frozen, "sizes": sizes}
             return keyring.with_entries([current.model_copy(update=update)])
 
-        return self.stack(self.change(edit).find(entry.id), workshop)
+        return self.stack(self.change(edit).find(entry.id), builder)
 
     def _add(self, stack: Stack, staged: bool, first: bool) -> str:
-        frozen = stack.profile.shaping() | dict.fromkeys(stack.unpinned())
+        frozen = stack.profile.frozen_settings() | dict.fromkeys(stack.unpinned())
         entry = Entry.new(datetime.now(UTC).replace(microsecond=0), frozen, _sizes(stack))
 
         def edit(keyring: Keyring) -> Keyring:
@@ -215,7 +217,7 @@ class Store:
             ) from None
 
     def _write(self, keyring: Keyring, passphrase: str | None) -> None:
-        replace_private(
+        replace_file(
             self.keyring_path,
             keyring.reveal()
             if passphrase is None

@@ -16,14 +16,14 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sealmark.core.effort import Effort
 from sealmark.core.errors import KeyringError, ModelError, UnavailableError
-from sealmark.core.files import creating, writing
 from sealmark.core.hookspecs import KeyEvent
-from sealmark.core.pins import REVISION, Pin
-from sealmark.core.profile import Profile
-from sealmark.core.signet import EMBEDDER, Part, Signet
-from sealmark.core.stack import Stack, Workshop
+from sealmark.core.io.files import creating, writing
+from sealmark.core.profiles.loaded_key import EMBEDDER, LoadedKey, Part
+from sealmark.core.profiles.pins import REVISION, Pin
+from sealmark.core.profiles.profile import Profile
+from sealmark.core.profiles.stack import Stack, StackBuilder
+from sealmark.core.verdict import Effort
 from sealmark.registry import vault
 from sealmark.registry.keyring import Keyring
 from sealmark.registry.probes import Probes
@@ -71,15 +71,15 @@ class Imported:
 def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = False) -> Keyring:
     """Write every key, with its profile and probes. The log's signing key is not among them."""
     vault.require_strong(passphrase)
-    workshop = Workshop(store.catalog)
+    builder = StackBuilder(store.catalog)
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
-        stacks = _settled(store, workshop, with_models)
+        stacks = _settled(store, builder, with_models)
         keyring = Keyring(keys=[entry for entry in store.keyring().keys if entry.id in stacks])
         models: dict[str, list[_File]] = {}
         for entry in keyring.keys:
             # Another host must compare its models with the sealer's, not start a record of its own.
             if with_models or not (entry.pending or store.probes_path(entry.id).exists()):
-                _probe(store.signet(entry, stacks[entry.id]), required=with_models)
+                _probe(store.load_key(entry, stacks[entry.id]), required=with_models)
             for _, model, _ in stacks[entry.id].models() if with_models else ():
                 if (revision := str(Pin.parse(model.pin()).revision)) not in models:
                     models[revision] = [_pack(archive, *pair) for pair in model.files().items()]
@@ -91,18 +91,18 @@ def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = F
         )
         sealed = vault.encrypt("key-export", manifest.model_dump_json().encode(), passphrase)
         archive.writestr(_MANIFEST, sealed)
-        store.announce(KeyEvent(entry.id, "exported") for entry in keyring.keys)
+        store.record_events(KeyEvent(entry.id, "exported") for entry in keyring.keys)
     return keyring
 
 
 def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Imported:
     """Merge an export into the home. No key is lost, and no revocation undone."""
-    workshop = Workshop(store.catalog)
+    builder = StackBuilder(store.catalog)
     try:
         with zipfile.ZipFile(path) as archive:
             manifest = _read_manifest(archive, passphrase, f"export {path}")
             for entry in manifest.keyring.keys:  # a missing plugin would make the home unusable
-                store.stack(entry, workshop, manifest.profiles[entry.id])
+                store.stack(entry, builder, manifest.profiles[entry.id])
             for revision, files in manifest.models.items():
                 _unpack(archive, files, store.model_path(revision), store.path)
     except OSError as error:
@@ -120,7 +120,7 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
             known = any(o.id == entry.id and (entry.pending or not o.pending) for o in keyring.keys)
             own = store.profile_path(entry.id)
             profile = Profile.read(own) if known and own.exists() else manifest.profiles[entry.id]
-            declared = [str(size) for size in workshop.assemble(profile).generator.sizes]
+            declared = [str(size) for size in builder.assemble(profile).generator.sizes]
             added = [size for size in merged.find(entry.id).sizes if size not in declared]
             if added:
                 profile = profile.replace(generator=profile.generator | {"sizes": declared + added})
@@ -129,21 +129,21 @@ def import_keys(store: Store, path: Path, passphrase: vault.Passphrase) -> Impor
             manifest.probes[entry.id].merge_into(store.probes_path(entry.id))
         return merged
 
-    store.announce(KeyEvent(entry.id, "imported") for entry in manifest.keyring.keys)
+    store.record_events(KeyEvent(entry.id, "imported") for entry in manifest.keyring.keys)
     after = store.change(edit, may_start=True)
     return Imported(before, after, len(manifest.models))
 
 
-def _settled(store: Store, workshop: Workshop, strict: bool) -> dict[str, Stack]:
+def _settled(store: Store, builder: StackBuilder, strict: bool) -> dict[str, Stack]:
     """By key id, each stack, pinned if it can be: two homes must not pin one key differently."""
     stacks, faults = {}, []
     for entry in store.keyring().keys:
-        stack = store.stack(entry, workshop)
+        stack = store.stack(entry, builder)
         try:
-            stacks[entry.id] = store.settle(entry, stack, workshop)
+            stacks[entry.id] = store.pin_and_save(entry, stack, builder)
         except (ModelError, UnavailableError) as error:
             if stack.inverters[0].reads_pixels and not strict:
-                stacks[entry.id] = store.settle(entry, stack, workshop, pin=False)
+                stacks[entry.id] = store.pin_and_save(entry, stack, builder, pin=False)
                 continue
             faults.append(error)
             _log.warning("Key %s has sealed nothing and is left out: %s.", entry.id[:8], error)
@@ -152,17 +152,17 @@ def _settled(store: Store, workshop: Workshop, strict: bool) -> dict[str, Stack]
     return stacks
 
 
-def _probe(signet: Signet, required: bool) -> None:
+def _probe(loaded_key: LoadedKey, required: bool) -> None:
     """This also fetches the weights: all of them if `required`, else those of a usual check."""
-    inverters = signet.stack.inverters_at(Effort.THOROUGH if required else Effort.NORMAL)
+    inverters = loaded_key.stack.inverters_at(Effort.THOROUGH if required else Effort.NORMAL)
     parts: list[Part] = [*inverters, EMBEDDER]
     try:
         for part in parts:
-            signet.check(part)
+            loaded_key.run_drift_check(part)
     except (ModelError, UnavailableError) as error:
         if required:
             raise
-        _log.warning("Key %s goes without some of its probes: %s.", signet.key_id[:8], error)
+        _log.warning("Key %s goes without some of its probes: %s.", loaded_key.key_id[:8], error)
 
 
 def _read_manifest(archive: zipfile.ZipFile, passphrase: vault.Passphrase, what: str) -> _Manifest:

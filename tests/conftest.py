@@ -15,10 +15,10 @@ import skimage.data
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
-from sealmark.core.catalog import Catalog
 from sealmark.core.cli import shell
-from sealmark.core.presets import compose
-from sealmark.core.stack import Workshop
+from sealmark.core.discovery import load_plugins
+from sealmark.core.profiles.composing import compose
+from sealmark.core.profiles.stack import StackBuilder
 from sealmark.registry.store import Store
 
 settings.register_profile(
@@ -46,30 +46,34 @@ def no_real_home(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def workshop():
-    return Workshop(Catalog())
+def builder():
+    return StackBuilder(load_plugins())
 
 
 @pytest.fixture(scope="session", autouse=True)
-def shared_weights(workshop):
-    """Every workshop in this process keeps the built-in roles in one place."""
-    start = Workshop.__init__
+def shared_weights(builder):
+    """Every builder in this process keeps the built-in roles in one place."""
+    start = StackBuilder.__init__
 
     def sharing(self, catalog, device=None, dtype=None):
         start(self, catalog, device, dtype)
-        plugins = {offer.plugin for kind in catalog.offers.values() for offer in kind.values()}
+        plugins = {
+            registration.plugin
+            for kind in catalog.registrations.values()
+            for registration in kind.values()
+        }
         if all(plugin.startswith("sealmark.") for plugin in plugins):
-            self._built = workshop._built
+            self._built = builder._built
 
-    with mock.patch.object(Workshop, "__init__", sharing):
+    with mock.patch.object(StackBuilder, "__init__", sharing):
         yield
 
 
 @pytest.fixture(scope="session")
-def make_home(tmp_path_factory, workshop):
+def make_home(tmp_path_factory, builder):
     def make(model="mini", scheme=None, settings=(), key="one", plugins=(), file=None):
-        catalog = Catalog(plugins)
-        store, own = Store(tmp_path_factory.mktemp("home"), catalog), Workshop(catalog)
+        catalog = load_plugins(plugins)
+        store, own = Store(tmp_path_factory.mktemp("home"), catalog), StackBuilder(catalog)
         stack = own.assemble(compose(own, model, scheme, file=file, settings=settings))
         secret = hashlib.sha256(key.encode()).hexdigest()
         with mock.patch("secrets.token_hex", return_value=secret):

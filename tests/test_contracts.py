@@ -9,10 +9,11 @@ import tiny
 
 import sealmark
 from sealmark import testing
-from sealmark.core.catalog import ROLES, Catalog
-from sealmark.core.presets import compose
-from sealmark.core.stack import Workshop
-from sealmark.plugins.seal.simhash import SimHash
+from sealmark.core.catalog import ROLES
+from sealmark.core.discovery import load_plugins
+from sealmark.core.profiles.composing import compose
+from sealmark.core.profiles.stack import StackBuilder
+from sealmark.plugins.hashers.simhash import SimHash
 
 FEW_NOISES = ("sampler.noises=40", "sampler.rings=4")
 SCHEMES = {
@@ -48,7 +49,7 @@ CASES = [
     (testing.DetectorContract, "match-count", {"scheme": "seal", "settings": ["hasher.bits=1"]}),
     *(
         (testing.AttackContract, name, {"settings": [f"{name}.steps=3"] * ("latent" in name)})
-        for name in Catalog().offers["attack"]
+        for name in load_plugins().registrations["attack"]
     ),
 ]
 for number, (suite, name, options) in enumerate(CASES):
@@ -66,12 +67,12 @@ class TestTinyFamilies(testing.GeneratorContract):
 
 
 def test_every_built_in_is_covered():
-    offers = Catalog().offers
+    registrations = load_plugins().registrations
     built_in = {
         (kind, name)
         for kind in (*ROLES, "attack")
-        for name, offer in offers[kind].items()
-        if offer.plugin.startswith("sealmark.")
+        for name, registration in registrations[kind].items()
+        if registration.plugin.startswith("sealmark.")
     }
     families = {("generator", name) for name in tiny.FAMILIES}
     assert built_in == families | {(suite.role, name) for suite, name, _ in CASES}
@@ -107,14 +108,14 @@ def test_a_broken_hasher_fails(hasher, check, arguments):
         def register_hashers(self, register):
             register("broken", hasher)
 
-    workshop = Workshop(Catalog([Plugin()]))
-    stack = workshop.assemble(compose(workshop, "mini", settings=["hasher.name=broken"]))
+    builder = StackBuilder(load_plugins([Plugin()]))
+    stack = builder.assemble(compose(builder, "mini", settings=["hasher.name=broken"]))
     with pytest.raises((AssertionError, pytest.fail.Exception)):
         getattr(testing.HasherContract(), check)(stack, *arguments)
 
 
-def test_a_detector_that_ignores_its_rate_fails(workshop):
-    stack = workshop.assemble(compose(workshop, "mini", "gaussian-shading"))
+def test_a_detector_that_ignores_its_rate_fails(builder):
+    stack = builder.assemble(compose(builder, "mini", "gaussian-shading"))
     eager = SimpleNamespace(
         find=lambda key, view, means, _: stack.detector.find(key, view, means, 0.9)
     )

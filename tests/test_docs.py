@@ -49,7 +49,7 @@ def test_the_tutorials_plugins_make_a_round_trip(make_home):
     thresholds = ["calibration.accept=50", "calibration.reject=70"]
     settings = ["embedder.name=palette", "hasher.name=winner", *thresholds]
     home = make_home(settings=settings, plugins=[plugin])
-    assert home.keys.active().stack.profile.hasher == {"name": "winner", "directions": 4}
+    assert home.keys.load_active().stack.profile.hasher == {"name": "winner", "directions": 4}
     assert home.verify(home.generate("a red dress on grass", seed=1).png).verdict == "authentic"
 
 

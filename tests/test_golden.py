@@ -8,8 +8,9 @@ import pytest
 import torch
 
 import sealmark
-from sealmark.plugins.c2pa.settings import Settings
-from sealmark.plugins.serve.tokens import Tokens
+from sealmark.core.profiles.profile import Profile
+from sealmark.plugins.commands.serve.tokens import Tokens
+from sealmark.plugins.integrations.c2pa.settings import Settings
 
 HOMES = sorted(path.parent for path in Path(__file__).parent.glob("golden/*/images.json"))
 ACCELERATED = torch.cuda.is_available() or torch.backends.mps.is_available()
@@ -26,10 +27,15 @@ def test_a_frozen_home_verifies_its_images(folder, device, tmp_path):
         assert {field: getattr(decision, field) for field in expected} == expected
 
 
-def test_every_scheme_and_hasher_has_a_frozen_home():
-    assert {"v1-mini", "v1-mini-seal", "v1-cifar10", "v1-baselines", "v1-hashers"} <= {
-        path.name for path in HOMES
-    }
+def test_every_scheme_and_hasher_has_a_frozen_image(builder):
+    profiles = [
+        Profile.read(folder / f"profiles/{image['key_id']}.toml")
+        for folder in HOMES
+        for image in json.loads((folder / "images.json").read_text()).values()
+    ]
+    registered = builder.catalog.registrations
+    assert {profile.scheme for profile in profiles} == registered["scheme"].keys()
+    assert {profile.hasher["name"] for profile in profiles} == registered["hasher"].keys()
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from sealmark.core.images import saved
+from sealmark.core.io.images import saved
 
 WITHOUT_EXTRAS = str(Path(__file__).parent / "support/without_extras")
 

@@ -7,7 +7,13 @@ home.verify(sealed.image).verdict  # "authentic"
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+# In a checkout, core, registry and plugins are links to the folders at its root. On Windows and in
+# an unpacked sdist those links are absent, so the root itself is searched.
+if not Path(__file__).with_name("core").is_dir():
+    __path__.append(str(Path(__file__).parents[2]))
 
 from sealmark.core.errors import SealmarkError
 from sealmark.core.hookspecs import hookimpl
@@ -39,8 +45,8 @@ def load(
         passphrase: For an encrypted keyring; by default `SEALMARK_PASSPHRASE`.
     """
     # Imported here so that `sealmark --help` and a plugin's `import sealmark` stay instant.
-    from sealmark.core.catalog import Catalog
+    from sealmark.core.discovery import load_plugins
     from sealmark.registry.store import Store
     from sealmark.registry.vault import from_environment
 
-    return Store(path, Catalog(plugins), from_environment(passphrase)).open(device, dtype)
+    return Store(path, load_plugins(plugins), from_environment(passphrase)).open(device, dtype)

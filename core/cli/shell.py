@@ -5,7 +5,8 @@ import sys
 
 import click
 
-from sealmark.core.catalog import Catalog
+from sealmark.core.catalog import Registration
+from sealmark.core.discovery import load_plugins
 from sealmark.core.errors import SealmarkError, first_line
 
 EXIT_CHECK_FAILED = 1
@@ -13,22 +14,29 @@ EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130
 
 
+def _commands(ctx: click.Context) -> dict[str, Registration]:
+    catalog = ctx.obj = ctx.obj or load_plugins()
+    return catalog.registrations["command"]
+
+
 class _Shell(click.Group):
     """Its context's object is the plugin catalog, which subcommands inherit."""
 
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(ctx.ensure_object(Catalog).offers["command"])
+        return sorted(_commands(ctx))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        offer = ctx.ensure_object(Catalog).offers["command"].get(cmd_name)
-        command = offer.load() if offer else None
+        registration = _commands(ctx).get(cmd_name)
+        command = registration.load() if registration else None
         return command if isinstance(command, click.Command) else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         # From the summaries, so that listing the commands imports none of them.
-        offers = sorted(ctx.ensure_object(Catalog).offers["command"].items())
+        registrations = sorted(_commands(ctx).items())
         with formatter.section("Commands"):
-            formatter.write_dl([(name, offer.summary) for name, offer in offers])
+            formatter.write_dl(
+                [(name, registration.summary) for name, registration in registrations]
+            )
 
 
 @click.group(cls=_Shell, context_settings={"help_option_names": ["-h", "--help"]})

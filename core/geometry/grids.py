@@ -10,7 +10,7 @@ from PIL.Image import Image
 
 from sealmark.core.geometry.borders import content_boxes
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
-from sealmark.core.sizes import Size, nearest_in_aspect
+from sealmark.core.io.sizes import Size, nearest_in_aspect
 
 MIN_CROP = 0.5
 """The least share of the area that the crop search looks for."""

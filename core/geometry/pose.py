@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from sealmark.core.arrays import Mask
-from sealmark.core.sizes import Size
+from sealmark.core.io.sizes import Size
 
 
 class Box(NamedTuple):

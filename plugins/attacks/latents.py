@@ -13,8 +13,8 @@ from sealmark.core.arrays import Floats
 from sealmark.core.attacks import Attacked, Goal, Scene, Victim
 from sealmark.core.errors import ProfileError
 from sealmark.core.roles import Autoencoder, Denoiser
-from sealmark.plugins.seal.inversion import ddim_step
-from sealmark.plugins.weights.runtime import to_images, to_pixels
+from sealmark.plugins.lib.ddim import ddim_step
+from sealmark.plugins.lib.weights.runtime import to_images, to_pixels
 
 _MOMENTUM = 0.8
 

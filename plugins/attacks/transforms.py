@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance
 from pydantic import Field, NonNegativeFloat
 
 from sealmark.core.attacks import Attacked, Goal, Scene, Victim
-from sealmark.plugins.attacks import wear
+from sealmark.plugins.lib import wear
 
 _PAPER_SIDE = 512
 

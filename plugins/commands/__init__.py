@@ -1,11 +1,1 @@
-"""The everyday commands."""
-
-from sealmark.core.hookspecs import Register, hookimpl
-
-
-@hookimpl
-def register_commands(register: Register) -> None:
-    register("init", f"{__name__}.init:init", "Make a key and its profile")
-    register("generate", f"{__name__}.generate:generate", "Generate sealed images")
-    register("verify", f"{__name__}.verify:verify", "Check images for your mark")
-    register("plugins", f"{__name__}.listing:plugins", "List the installed models and parts")
+"""The subcommands of `sealmark`. Each folder is one plugin."""

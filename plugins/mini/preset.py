@@ -4,7 +4,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
-from sealmark.core.presets import Preset
+from sealmark.core.profiles.presets import Preset
 
 COLOURS = ("red", "blue", "yellow", "white", "purple", "orange")
 ITEMS = (

@@ -8,8 +8,8 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from sealmark.core.profile import Profile
-from sealmark.core.signet import Signet
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.profiles.profile import Profile
 from sealmark.core.verdict import Decision
 from sealmark.registry.audit.errors import AuditError
 
@@ -49,9 +49,9 @@ def profile_digest(profile: Profile) -> str:
 
 
 def decision_entries(
-    decisions: Sequence[Decision], signets: Sequence[Signet], time: datetime
+    decisions: Sequence[Decision], loaded_keys: Sequence[LoadedKey], time: datetime
 ) -> list[Entry]:
-    keys = {signet.key_id: _searched(signet) for signet in signets}
+    keys = {loaded_key.key_id: _searched(loaded_key) for loaded_key in loaded_keys}
     return [
         _header("decision", time)
         | {
@@ -75,15 +75,14 @@ def key_entry(key_id: str, event: str, time: datetime) -> Entry:
     return _header("key", time) | {"key_id": key_id, "event": event}
 
 
-def _searched(signet: Signet) -> Entry:
-    profile = signet.stack.profile
-    limits = profile.calibration.model_dump() if profile.calibration else {}
-    names = ("accept", "reject", "region")
+def _searched(loaded_key: LoadedKey) -> Entry:
+    profile = loaded_key.stack.profile
+    thresholds = profile.calibration.thresholds if profile.calibration else {}
     return {
-        "id": signet.key_id,
+        "id": loaded_key.key_id,
         "profile": profile_digest(profile),
-        "revoked": signet.revoked,
-        "thresholds": {name: repr(limits[name]) for name in names if limits.get(name)},
+        "revoked": loaded_key.revoked,
+        "thresholds": {name: repr(value) for name, value in thresholds.items()},
     }
 
 

@@ -5,8 +5,8 @@ import json
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from sealmark.core.files import locked, replace_private, writing
-from sealmark.core.profile import Profile
+from sealmark.core.io.files import locked, replace_file, writing
+from sealmark.core.profiles.profile import Profile
 from sealmark.registry.audit.entries import profile_digest
 from sealmark.registry.audit.errors import AuditError, Contradiction
 from sealmark.registry.audit.notes import Checkpoint, PublicKey, SigningKey
@@ -41,7 +41,7 @@ class AuditFolder:
         raise AuditError(f"{self.settings_path} is damaged or too new; restore it, or upgrade")
 
     def save_url(self, url: str | None) -> None:
-        replace_private(self.settings_path, json.dumps({"version": VERSION, "url": url}).encode())
+        replace_file(self.settings_path, json.dumps({"version": VERSION, "url": url}).encode())
 
     def signing_key(self) -> SigningKey:
         if key := SigningKey.parse(self._read(self.signing_key_path)):
@@ -65,7 +65,7 @@ class AuditFolder:
         if not path.exists():
             with writing(path):
                 path.parent.mkdir(exist_ok=True)
-            replace_private(path, profile.toml().encode())
+            replace_file(path, profile.toml().encode())
 
     def profile(self, digest: str) -> Profile:
         path = self.path / "profiles" / f"{digest}.toml"

@@ -7,8 +7,8 @@ from typing import Self
 
 from sqlalchemy import URL, Connection, insert, select, update
 
-from sealmark.core.files import replace_private, writing
 from sealmark.core.hookspecs import KeyEvent
+from sealmark.core.io.files import replace_file, writing
 from sealmark.registry.audit import entries, merkle, schema
 from sealmark.registry.audit.database import Database, parse_url
 from sealmark.registry.audit.entries import Entry
@@ -49,7 +49,7 @@ class AuditLog:
                     file.touch(0o600)
             log.database.migrate(create=fresh)
             head = log.database.run(partial(log._adopt, kept=kept, fresh=fresh))
-            replace_private(folder.checkpoint_path, head.note.encode())
+            replace_file(folder.checkpoint_path, head.note.encode())
             folder.save_url(url)
         return log
 
@@ -118,7 +118,7 @@ class AuditLog:
                 "give the right database, or its key with --signing-key"
             ) from None
         # Before the commit, or a crash would leave a log that no key can continue.
-        replace_private(self.folder.signing_key_path, self._key.reveal())
+        replace_file(self.folder.signing_key_path, self._key.reveal())
         return head
 
     def _append(
@@ -191,7 +191,7 @@ class AuditLog:
             earlier, later = sorted((kept, head), key=lambda checkpoint: checkpoint.size)
             self.database.run(lambda connection: require_prefix(connection, earlier, later))
             if head.size > kept.size:
-                replace_private(self.folder.checkpoint_path, head.note.encode())
+                replace_file(self.folder.checkpoint_path, head.note.encode())
 
 
 def fetch_nodes(connection: Connection, positions: Iterable[int]) -> dict[int, bytes]:

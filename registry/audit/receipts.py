@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from sealmark.core.text import read_text
+from sealmark.core.io.text import read_text
 from sealmark.registry.audit import entries, merkle
 from sealmark.registry.audit.errors import Contradiction
 from sealmark.registry.audit.notes import NUMBER, Checkpoint, PublicKey, from_base64, to_base64

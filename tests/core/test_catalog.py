@@ -3,8 +3,8 @@ from importlib.metadata import EntryPoint
 import pytest
 
 import sealmark
-from sealmark.core import catalog
-from sealmark.core.catalog import Catalog
+from sealmark.core import discovery
+from sealmark.core.discovery import load_plugins
 from sealmark.core.errors import PluginError
 
 
@@ -35,7 +35,7 @@ class Crashes:
 @pytest.mark.parametrize(
     ("plugin", "message"),
     [
-        (Clash, "sealmark.plugins.seal and Clash both register the hasher 'simhash'"),
+        (Clash, "sealmark.plugins.hashers and Clash both register the hasher 'simhash'"),
         (Misspelt, "Misspelt.*unknown hook 'register_embeders'"),
         (WrongArgument, "WrongArgument.*registry"),
         (Crashes, "Crashes failed in register_embedders.*no licence"),
@@ -43,12 +43,12 @@ class Crashes:
 )
 def test_a_faulty_plugin_is_named(plugin, message):
     with pytest.raises(PluginError, match=message):
-        Catalog([plugin()])
+        load_plugins([plugin()])
 
 
 def test_a_plugin_that_fails_to_import_is_named(monkeypatch, cli):
     point = EntryPoint("broken", "no_such_module", "sealmark")
-    monkeypatch.setattr(catalog, "entry_points", lambda group: [point])
+    monkeypatch.setattr(discovery, "entry_points", lambda group: [point])
     result = cli("plugins")
     assert result.status == 2
     assert "plugin no_such_module failed to load" in result.err

@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 from scipy import stats
 
-from sealmark.core.effort import Effort
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.borders import content_boxes
 from sealmark.core.geometry.pose import Box, Pose
-from sealmark.core.images import read_image
-from sealmark.core.sizes import Size
-from sealmark.core.verifying import examine
-from sealmark.plugins.attacks import wear
-from sealmark.plugins.attacks.forgery import reuse_noise
+from sealmark.core.io.images import read_image
+from sealmark.core.io.sizes import Size
+from sealmark.core.verdict import Effort
+from sealmark.core.verifying.steps import examine
+from sealmark.plugins.lib import wear
+from sealmark.plugins.lib.forgery import reuse_noise
 
 SIZE = Size(40, 32)
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 40, 3), np.uint8))
@@ -88,7 +88,7 @@ def test_a_slight_crop_is_not_tampering_at_any_effort(home, sealed, box):
 
 def test_thorough_effort_finds_a_rotation_and_still_sees_a_forgery(home, sealed):
     (forged,) = reuse_noise(
-        home.keys.active().stack.generator, [sealed[0].image], ["a blue bag on water"]
+        home.keys.load_active().stack.generator, [sealed[0].image], ["a blue bag on water"]
     )
     turned = [image.rotate(75, Image.BILINEAR) for image in (sealed[0].image, forged)]
     decisions = list(home.verify_many(turned, effort="thorough"))
@@ -105,10 +105,10 @@ def test_a_crop_is_found_and_is_no_forgery(home, sealed):
 
 
 def test_the_p_value_pays_for_every_key_and_try(home, make_home, sealed):
-    ours, theirs = home.keys.active(), make_home(key="two").keys.active()
+    ours, theirs = home.keys.load_active(), make_home(key="two").keys.load_active()
 
-    def log10_p(signets, image, effort):
-        return examine(signets, [read_image(image)], effort=effort)[0].decision.log10_p
+    def log10_p(loaded_keys, image, effort):
+        return examine(loaded_keys, [read_image(image)], effort=effort)[0].decision.log10_p
 
     image = sealed[0].image
     alone = log10_p([ours], image, Effort.QUICK)
@@ -120,11 +120,15 @@ def test_the_p_value_pays_for_every_key_and_try(home, make_home, sealed):
 
 def test_the_whole_search_keeps_its_rate_over_many_keys(make_home, plain):
     """With a 2-bit nonce the bound is tight, so that unpaid poses or keys would show."""
-    signet = make_home(settings=["sampler.words=1", "sampler.word_bits=2"]).keys.active()
-    keys = [
-        replace(signet, key_id=str(i), sampler_key=signet.sampler_key.derive(i)) for i in range(90)
-    ]
-    picture = [read_image(plain[0])]
-    groups = [keys[i : i + 6] for i in range(0, 90, 6)]
-    found = [examine(group, picture, 0.1, Effort.NORMAL)[0].decision.key_id for group in groups]
-    assert sum(map(bool, found)) <= stats.binom.ppf(0.999, len(groups), 0.1)
+    settings = ["sampler.words=1", "sampler.word_bits=2", "inverter.name=reader"]
+    one = make_home(settings=settings).keys.load_active()
+    keys = [replace(one, key_id=str(i), sampler_key=one.sampler_key.derive(i)) for i in range(300)]
+    picture, groups = [read_image(plain[0])], [keys[i : i + 3] for i in range(0, 300, 3)]
+
+    def found(rate):
+        outcomes = (examine(group, picture, rate, Effort.NORMAL)[0] for group in groups)
+        return sum(outcome.decision.key_id is not None for outcome in outcomes)
+
+    limit = stats.binom.ppf(0.999, len(groups), 0.25)
+    assert found(0.25) <= limit
+    assert found(0.75) > limit  # so a search that spent three times its rate would fail

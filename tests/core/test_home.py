@@ -9,9 +9,9 @@ from PIL import Image, ImageEnhance, ImageOps
 import sealmark
 from sealmark.core.errors import ComputeError, RequestError, SelfCheckError
 from sealmark.core.verdict import Failure
-from sealmark.plugins.attacks import wear
-from sealmark.plugins.attacks.forgery import reuse_noise
-from sealmark.plugins.seal.content import Agreement
+from sealmark.plugins.lib import wear
+from sealmark.plugins.lib.forgery import reuse_noise
+from sealmark.plugins.schemes.seal.content import Agreement
 
 OTHER_PROMPTS = [
     "a blue sneaker on water",
@@ -37,12 +37,12 @@ def test_the_mark_survives_wear(home, sealed):
     for image in (s.image for s in sealed):
         noisy = wear.add_noise(image, 0.05, np.random.default_rng(0))
         worn = [wear.jpeg(image, 50), wear.rescale(image, 0.5), wear.rescale(image, 3), noisy]
-        assert set(verdicts(home, worn)) <= {"authentic", "marked"}
+        assert verdicts(home, worn) == ["authentic"] * 4
 
 
 def test_stolen_noise_on_other_content_is_forged(home, sealed):
     forgeries = reuse_noise(
-        home.keys.active().stack.generator, [s.image for s in sealed], OTHER_PROMPTS
+        home.keys.load_active().stack.generator, [s.image for s in sealed], OTHER_PROMPTS
     )
     assert verdicts(home, forgeries) == ["forged"] * 4
 
@@ -59,7 +59,7 @@ def test_images_without_our_mark_are_unmarked_and_never_captioned(
     make_home, sealed, plain, photos, monkeypatch
 ):
     other = make_home(key="two")
-    monkeypatch.setattr(other.keys.active().stack.embedder, "embed", pytest.fail)
+    monkeypatch.setattr(other.keys.load_active().stack.embedder, "embed", pytest.fail)
     blanks = [Image.new("RGB", (128, 128), "white"), Image.new("RGB", (1, 1))]
     for decision in other.verify_many([*plain[:2], *photos, *blanks, sealed[0].png]):
         assert decision.verdict == "unmarked"
@@ -119,7 +119,7 @@ def test_an_image_that_falls_short_is_never_returned(make_home):
 
 
 def test_nan_spoils_one_image_and_gives_no_verdict(home, sealed, monkeypatch):
-    inverter = home.keys.active().stack.inverters[0].plugin
+    inverter = home.keys.load_active().stack.inverters[0].plugin
     encode = inverter.encode
 
     def faulty(images):

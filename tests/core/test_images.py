@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from copies import ORDINARY, REDUCED
 from PIL import Image, ImageCms
 
-from sealmark.core import images
 from sealmark.core.errors import ImageError
-from sealmark.core.folders import expand
-from sealmark.core.images import read_image, saved
-from sealmark.plugins.attacks.files import ORDINARY, REDUCED
+from sealmark.core.io import images
+from sealmark.core.io.folders import expand
+from sealmark.core.io.images import read_image, saved
 
 VECTORS = os.environ.get("SEALMARK_VECTORS")
 outside = pytest.mark.skipif(not VECTORS, reason="SEALMARK_VECTORS names no folder of test data")

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from sealmark.core.keys import Key, encode_labels, seed_noise
-from sealmark.core.signet import Signet
+from sealmark.core.profiles.loaded_key import LoadedKey
 
 materials = st.binary(min_size=32, max_size=32)
 labels = st.lists(st.text(max_size=6) | st.binary(max_size=6) | st.integers(), max_size=4)
@@ -69,8 +69,8 @@ def test_one_flipped_bit_decorrelates_everything(material, bit, path):
 
 @given(materials)
 def test_roles_get_separate_keys_and_never_the_root(material):
-    signet = Signet.of(Key(material), stack=None)
-    keys = [Key(material), signet.sampler_key, signet.hasher_key]
+    loaded_key = LoadedKey.of(Key(material), stack=None)
+    keys = [Key(material), loaded_key.sampler_key, loaded_key.hasher_key]
     assert len(set(keys)) == 3
     assert unrelated(keys[1].gaussians(4096), keys[2].gaussians(4096))
 

@@ -3,12 +3,12 @@ import re
 import pytest
 
 from sealmark.core.errors import SealmarkError
-from sealmark.core.presets import compose
-from sealmark.core.profile import Profile
+from sealmark.core.profiles.composing import compose
+from sealmark.core.profiles.profile import Profile
 
 
-def test_a_profile_spells_out_every_parameter_and_revision(workshop):
-    profile = compose(workshop, "mini", "seal")
+def test_a_profile_spells_out_every_parameter_and_revision(builder):
+    profile = compose(builder, "mini", "seal")
     assert profile.detector == {"name": "match-count", "tau": 2.3, "matches": 12}
     assert profile.hasher == {"name": "simhash", "bits": 7}
     assert (profile.embedder["captions"], profile.inverter[0]["steps"]) == (1, 50)
@@ -19,44 +19,47 @@ def test_a_profile_spells_out_every_parameter_and_revision(workshop):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
-def test_a_saved_profile_reads_back(workshop, tmp_path, encoding, newline):
-    profile, path = compose(workshop, "mini"), tmp_path / "profile.toml"
+def test_a_saved_profile_reads_back(builder, tmp_path, encoding, newline):
+    profile, path = compose(builder, "mini"), tmp_path / "profile.toml"
     path.write_text(profile.toml(), encoding, newline=newline)
-    assert Profile.read(path) == compose(workshop, file=path) == profile
+    assert Profile.read(path) == compose(builder, file=path) == profile
 
 
-def test_settings_beat_the_file_which_beats_the_preset(workshop, tmp_path):
+def test_settings_beat_the_file_which_beats_the_preset(builder, tmp_path):
     path = tmp_path / "part.toml"
     path.write_text('model = "mini"\n[generator]\nsteps = 9\nguidance = 2\n')
-    generator = compose(workshop, file=path, settings=["generator.steps=7"]).generator
+    generator = compose(builder, file=path, settings=["generator.steps=7"]).generator
     assert (generator["steps"], generator["guidance"], generator["downscale"]) == (7, 2, 4)
 
 
-def test_another_name_drops_the_old_keys_in_any_order(workshop):
-    profile = compose(workshop, "mini", settings=["inverter.steps=5", "inverter.name=ddim"])
+def test_another_name_drops_the_old_keys_in_any_order(builder):
+    profile = compose(builder, "mini", settings=["inverter.steps=5", "inverter.name=ddim"])
     assert profile.inverter == [{"name": "ddim", "steps": 5}]
 
 
-def test_a_setting_with_no_name_changes_the_last_inverter(workshop):
-    reader, slow = compose(workshop, "mini", settings=["inverter.timesteps=[300]"]).inverter
+def test_a_setting_with_no_name_changes_the_last_inverter(builder):
+    reader, slow = compose(builder, "mini", settings=["inverter.timesteps=[300]"]).inverter
     assert (reader["name"], slow["timesteps"]) == ("reader", [300])
 
 
-def test_a_threshold_set_by_hand_is_not_called_fitted(workshop, cli):
-    preset, own = (compose(workshop, "mini", settings=s) for s in ([], ["calibration.accept=40"]))
+def test_a_threshold_set_by_hand_is_not_called_fitted(builder, cli):
+    preset, own = (compose(builder, "mini", settings=s) for s in ([], ["calibration.accept=40"]))
     assert (preset.calibration.fitted, own.calibration.fitted) == (True, False)
-    assert (own.calibration.region, own.shaping()) == (preset.calibration.region, preset.shaping())
+    assert (own.calibration.region, own.frozen_settings()) == (
+        preset.calibration.region,
+        preset.frozen_settings(),
+    )
     settings = ["embedder.captions=3", "calibration.accept=55", "calibration.reject=75"]
     result = cli("init", "--model", "mini", *(f"--set={setting}" for setting in settings))
     assert "set calibration.region too" in result.err
 
 
-def test_another_embedder_never_inherits_thresholds(workshop, tmp_path):
+def test_another_embedder_never_inherits_thresholds(builder, tmp_path):
     path = tmp_path / "edited.toml"
-    path.write_text(compose(workshop, "mini").toml().replace("captions = 6", "captions = 2"))
-    assert compose(workshop, file=path).calibration is None
-    assert compose(workshop, "mini", settings=["embedder.name=dinov2"]).calibration is None
-    assert compose(workshop, "mini", settings=["hasher.bits=2"]).calibration.centre
+    path.write_text(compose(builder, "mini").toml().replace("captions = 6", "captions = 2"))
+    assert compose(builder, file=path).calibration is None
+    assert compose(builder, "mini", settings=["embedder.name=dinov2"]).calibration is None
+    assert compose(builder, "mini", settings=["hasher.bits=2"]).calibration.centre
 
 
 @pytest.mark.parametrize(
@@ -79,9 +82,9 @@ def test_another_embedder_never_inherits_thresholds(workshop, tmp_path):
         ("calibration.acept=5", "unknown key, calibration.acept"),
     ],
 )
-def test_a_bad_setting_is_named(workshop, setting, message):
+def test_a_bad_setting_is_named(builder, setting, message):
     with pytest.raises(SealmarkError, match=re.escape(message)):
-        compose(workshop, "mini", settings=[setting])
+        compose(builder, "mini", settings=[setting])
 
 
 @pytest.mark.parametrize(
@@ -96,7 +99,7 @@ def test_a_bad_setting_is_named(workshop, setting, message):
         ("[hasher]".encode("utf-16"), "save it as UTF-8"),
     ],
 )
-def test_a_bad_file_is_explained(workshop, tmp_path, content, message):
+def test_a_bad_file_is_explained(builder, tmp_path, content, message):
     (tmp_path / "bad.toml").write_bytes(content)
     with pytest.raises(SealmarkError, match=message):
-        compose(workshop, "mini", file=tmp_path / "bad.toml")
+        compose(builder, "mini", file=tmp_path / "bad.toml")

@@ -15,7 +15,7 @@ from sealmark.plugins.attacks.paste import Cat
 def attack(home, sealed, plain):
     def apply(chosen):
         victim = Victim(sealed[0].image, sealed[0].prompt, "", plain[1], np.random.default_rng(0))
-        return chosen.apply([victim], Scene(home.keys.active().stack.generator))[0]
+        return chosen.apply([victim], Scene(home.keys.load_active().stack.generator))[0]
 
     return apply
 

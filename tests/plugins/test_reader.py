@@ -16,10 +16,10 @@ import sealmark
 from sealmark.core.arrays import unit
 from sealmark.core.errors import ImageError, ProfileError
 from sealmark.core.keys import seed_noise
-from sealmark.core.presets import compose
-from sealmark.plugins.calibrate.reader import with_shipped_reader
-from sealmark.plugins.reader import network
-from sealmark.plugins.reader.inverter import encode_head, load_weights
+from sealmark.core.profiles.composing import compose
+from sealmark.plugins.lib.calibration.reader import with_shipped_reader
+from sealmark.plugins.lib.reader import network
+from sealmark.plugins.lib.reader.storage import encode_head, load_weights
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 CHANNELS = {"sd15": 4, "sd21": 4, "sdxl": 4, "sd3": 16, "flux": 16, "qwen": 16}
@@ -27,7 +27,7 @@ CHANNELS = {"sd15": 4, "sd21": 4, "sdxl": 4, "sd3": 16, "flux": 16, "qwen": 16}
 
 def test_shipped_weights_never_change():
     """Profiles name them, and keys remember what they gave. A better fit gets a new name."""
-    shipped = (files("sealmark.plugins.reader") / "weights").iterdir()
+    shipped = (files("sealmark.plugins.lib.reader") / "weights").iterdir()
     digests = {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in shipped}
     assert digests == json.loads((GOLDEN / "readers.json").read_text())
 
@@ -109,14 +109,14 @@ def test_only_the_first_inverter_may_call_a_region_foreign(home, blind_first, se
 
 
 def test_sealing_checks_itself_without_the_denoiser(home, monkeypatch):
-    slow = home.keys.active().stack.inverters[1].plugin
+    slow = home.keys.load_active().stack.inverters[1].plugin
     monkeypatch.setattr(slow, "encode", lambda images: pytest.fail("the denoiser was asked"))
     assert home.generate("a red dress on grass", seed=1).seal_id
 
 
 @pytest.mark.parametrize("model", CHANNELS)
-def test_at_full_size_only_thorough_needs_the_generator(workshop, model):
-    first, second = compose(workshop, model).inverter
+def test_at_full_size_only_thorough_needs_the_generator(builder, model):
+    first, second = compose(builder, model).inverter
     assert (first["name"], second["name"], second["from_effort"]) == (
         "reader",
         "one-call",
@@ -125,9 +125,9 @@ def test_at_full_size_only_thorough_needs_the_generator(workshop, model):
 
 
 @pytest.mark.parametrize("model", ["sd21", "sdxl", "sd3", "flux"])
-def test_an_old_full_size_key_gains_what_a_new_one_has(workshop, model):
-    old = compose(workshop, model, settings=["inverter.name=one-call", "calibration.region=100"])
-    assert with_shipped_reader(workshop, workshop.assemble(old)) == compose(workshop, model)
+def test_an_old_full_size_key_gains_what_a_new_one_has(builder, model):
+    old = compose(builder, model, settings=["inverter.name=one-call", "calibration.region=100"])
+    assert with_shipped_reader(builder, builder.assemble(old)) == compose(builder, model)
 
 
 def test_a_released_key_gains_the_reader_in_one_step(cli):
@@ -164,6 +164,6 @@ def test_calibrate_fits_a_reader_for_a_model_without_one(make_home, cli, sealed)
         (["inverter.from_effort=never"], "must be one of quick, normal, thorough"),
     ],
 )
-def test_a_bad_reader_is_explained(workshop, settings, message):
+def test_a_bad_reader_is_explained(builder, settings, message):
     with pytest.raises(ProfileError, match=message):
-        compose(workshop, "mini", settings=["inverter.name=reader", *settings])
+        compose(builder, "mini", settings=["inverter.name=reader", *settings])

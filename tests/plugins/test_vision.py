@@ -6,8 +6,8 @@ import torch
 import transformers as tf
 
 from sealmark.core.errors import ModelError
-from sealmark.plugins.vision.clip import ClipScorer
-from sealmark.plugins.vision.embedder import VisionEmbedder
+from sealmark.plugins.commands.evaluate.clip import ClipScorer
+from sealmark.plugins.embedders.vision import VisionEmbedder
 
 TINY = {
     "hidden_size": 16,
@@ -66,7 +66,7 @@ def test_a_checkpoint_with_missing_weights_is_refused(photos, tmp_path):
 
 def test_the_clip_score_is_clips_own_cosine(photos, tmp_path, home):
     model, processor = build("clip", tmp_path / "clip")
-    tokenizer = home.keys.active().stack.generator.weights.pipeline.tokenizer
+    tokenizer = home.keys.load_active().stack.generator.weights.pipeline.tokenizer
     tokenizer.save_pretrained("clip")
     prompts = ["a red dress on grass", "a blue bag " * 60]
     scores = ClipScorer("clip").score(photos, prompts)

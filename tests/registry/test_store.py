@@ -8,19 +8,19 @@ import pytest
 
 import sealmark
 from sealmark.core.errors import KeyringError, ModelError, ProfileError, RequestError
-from sealmark.core.presets import compose
-from sealmark.plugins.weights.source import ModelSource
+from sealmark.core.profiles.composing import compose
+from sealmark.plugins.lib.weights.source import ModelSource
 from sealmark.registry.store import Store
 
 
 @pytest.fixture
-def stack(workshop):
-    return workshop.assemble(compose(workshop, "mini"))
+def stack(builder):
+    return builder.assemble(compose(builder, "mini"))
 
 
 @pytest.fixture
-def store(workshop, stack, tmp_path):
-    store = Store(tmp_path / "home", workshop.catalog)
+def store(builder, stack, tmp_path):
+    store = Store(tmp_path / "home", builder.catalog)
     store.create(stack)
     return store
 
@@ -44,16 +44,16 @@ def test_keys_are_random_and_private(store, stack, tmp_path):
     assert store.path.stat().st_mode & 0o777 == 0o700
 
 
-def test_of_racing_inits_exactly_one_wins(workshop, stack, tmp_path):
+def test_of_racing_inits_exactly_one_wins(builder, stack, tmp_path):
     def attempt(_):
         try:
-            return Store(tmp_path, workshop.catalog).create(stack)
+            return Store(tmp_path, builder.catalog).create(stack)
         except KeyringError:
             return None
 
     with ThreadPoolExecutor(8) as pool:
         (winner,) = filter(None, pool.map(attempt, range(8)))
-    assert sealmark.load(tmp_path).keys.active().key_id == winner
+    assert sealmark.load(tmp_path).keys.load_active().key_id == winner
 
 
 def test_a_failed_write_leaves_the_old_keyring_and_no_copy(store, monkeypatch):
@@ -69,7 +69,7 @@ def test_a_failed_write_leaves_the_old_keyring_and_no_copy(store, monkeypatch):
 
 def test_the_secret_is_in_no_repr(store):
     home = store.open()
-    shown = repr((home, vars(home), home.keys.active(), vars(home.keys), store.keyring()))
+    shown = repr((home, vars(home), home.keys.load_active(), vars(home.keys), store.keyring()))
     assert secret(store) not in shown
 
 
@@ -120,39 +120,39 @@ def test_what_shapes_the_noise_is_frozen(store, old, new, message):
 def test_other_settings_can_change_and_a_size_once_used_stays(store):
     edit_profile(store, "steps = 20", "steps = 25")
     edit_profile(store, '"160x128",', '"160x128", "192x128",')
-    assert (192, 128) in store.open().keys.active().stack.generator.sizes
+    assert (192, 128) in store.open().keys.load_active().stack.generator.sizes
     edit_profile(store, '"192x128",', "")
     with pytest.raises(ProfileError, match="sealed at 192x128"):
         store.open()
 
 
-def test_a_model_out_of_reach_at_init_is_pinned_at_first_use(workshop, tmp_path, monkeypatch):
+def test_a_model_out_of_reach_at_init_is_pinned_at_first_use(builder, tmp_path, monkeypatch):
     def offline(source, *_):
         raise source.unreachable()
 
-    store, name = Store(tmp_path, workshop.catalog), "sentence-transformers/all-MiniLM-L6-v2"
+    store, name = Store(tmp_path, builder.catalog), "sentence-transformers/all-MiniLM-L6-v2"
     with monkeypatch.context() as patch:
         patch.setattr(ModelSource, "_download", offline)
-        profile = compose(workshop, "mini", "seal", settings=[f"embedder.encoder={name}"])
-        path = store.profile_path(store.create(workshop.assemble(profile)))
+        profile = compose(builder, "mini", "seal", settings=[f"embedder.encoder={name}"])
+        path = store.profile_path(store.create(builder.assemble(profile)))
         assert f'"{name}"' in path.read_text()
         with pytest.raises(ModelError, match=name):
-            store.open().keys.active()
-    store.open().keys.active()
+            store.open().keys.load_active()
+    store.open().keys.load_active()
     pinned = store.keyring().keys[0].frozen["embedder.encoder"]
     assert re.fullmatch(f"{name}@[0-9a-f]{{40}}", pinned)
     assert pinned in path.read_text()
 
 
-def test_new_thresholds_keep_the_key_but_a_new_centre_cannot(store, stack, workshop):
+def test_new_thresholds_keep_the_key_but_a_new_centre_cannot(store, stack, builder):
     def update(**changes):
         limits = stack.profile.calibration.model_copy(update=changes)
-        store.update_profile(store.keyring().active.id, workshop, stack.profile.calibrated(limits))
+        store.update_profile(store.keyring().active.id, builder, stack.profile.calibrated(limits))
 
     update(accept=30.0)
     with pytest.raises(ProfileError, match="frozen with the key"):
         update(centre=None)
-    assert store.open().keys.active().stack.profile.calibration.accept == 30
+    assert store.open().keys.load_active().stack.profile.calibration.accept == 30
 
 
 def test_an_import_takes_the_pins_of_the_home_that_sealed_and_refuses_other_ones(store):

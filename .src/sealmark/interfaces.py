@@ -1,0 +1,61 @@
+"""The types that a plugin's author needs. Import them from here: their own modules may move."""
+
+from sealmark.core.arrays import Floats, Integers, Mask, Shape
+from sealmark.core.attacks import Attack, Attacked, Goal, Scene, Victim
+from sealmark.core.catalog import Catalog
+from sealmark.core.errors import (
+    ComputeError,
+    ItemError,
+    ModelError,
+    ProfileError,
+    RequestError,
+    UnavailableError,
+)
+from sealmark.core.home import Home
+from sealmark.core.hookspecs import KeyEvent, Register, Scheme
+from sealmark.core.io.images import Attachment
+from sealmark.core.io.sizes import Size
+from sealmark.core.keys import Key
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.profiles.presets import Preset
+from sealmark.core.profiles.profile import Calibration
+from sealmark.core.roles import (
+    Accusation,
+    Adjustable,
+    Adjustments,
+    Autoencoder,
+    Denoiser,
+    Describer,
+    Detection,
+    Detector,
+    Drafter,
+    Embedder,
+    Generator,
+    HasCollisionLaw,
+    Hasher,
+    HasModels,
+    Inverter,
+    Judgement,
+    Lenient,
+    Meaning,
+    Model,
+    PixelReader,
+    Sample,
+    Sampler,
+    Steerable,
+    View,
+)
+from sealmark.core.sealing.steps import Sealed
+from sealmark.core.verdict import Decision, Finding, Findings, Verdict
+from sealmark.plugins.lib.collision_law import collision_law
+
+__all__ = [
+    "Accusation", "Adjustable", "Adjustments", "Attachment", "Attack", "Attacked", "Autoencoder",
+    "Calibration", "Catalog", "ComputeError", "Decision", "Denoiser", "Describer", "Detection",
+    "Detector", "Drafter", "Embedder", "Finding", "Findings", "Floats", "Generator", "Goal",
+    "HasCollisionLaw", "HasModels", "Hasher", "Home", "Integers", "Inverter", "ItemError",
+    "Judgement", "Key", "KeyEvent", "Lenient", "LoadedKey", "Mask", "Meaning", "Model",
+    "ModelError", "PixelReader", "Preset", "ProfileError", "Register", "RequestError", "Sample",
+    "Sampler", "Scene", "Scheme", "Sealed", "Shape", "Size", "Steerable", "UnavailableError",
+    "Verdict", "Victim", "View", "collision_law",
+]  # fmt: skip

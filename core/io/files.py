@@ -1,0 +1,103 @@
+"""Writing files without losing any."""
+
+import os
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from filelock import FileLock
+
+from sealmark.core.errors import RequestError
+
+_BINARY = getattr(os, "O_BINARY", 0)
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RequestError(
+            f"can't write {path} ({error.strerror}); check its permissions and free space"
+        ) from None
+
+
+@contextmanager
+def locked(path: Path, *folders: Path) -> Iterator[None]:
+    """Hold a lock file. First make `folders`, outermost first, for their owner alone."""
+    with writing(path.parent):
+        for folder in folders:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        lock = FileLock(path, mode=0o600).acquire(poll_interval=0.005)
+    with lock:
+        yield
+
+
+def prepare_folder(folder: Path) -> None:
+    """Make a folder and prove it writable, before any long work."""
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+
+
+def write_new(folder: Path, stem: str, suffix: str, data: bytes) -> Path:
+    """Write `stem.suffix`, or `stem-2.suffix` and so on if that is taken. Never overwrites."""
+    with writing(folder):
+        for number in count(1):
+            path = folder / (f"{stem}{suffix}" if number == 1 else f"{stem}-{number}{suffix}")
+            with suppress(FileExistsError), _new_file(path, private=False) as file:
+                file.write(data)
+                break
+    return path
+
+
+@contextmanager
+def creating(path: Path) -> Iterator[BinaryIO]:
+    """A new file that only its owner can read. It is removed again if the block fails."""
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with _new_file(path, private=True) as file:
+                yield file
+        except FileExistsError:
+            raise RequestError(f"{path} already exists; choose another name") from None
+
+
+def replace_file(path: Path, data: bytes, *, private: bool = True) -> None:
+    """Write a file so that a reader sees all of it or none.
+
+    A private one is for its owner alone, and is on the disk before this returns.
+    """
+    temporary = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
+    with writing(path):
+        try:
+            with _new_file(temporary, private) as file:
+                file.write(data)
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+        if private and os.name == "posix":  # the new name is durable only once its folder is
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
+
+
+@contextmanager
+def _new_file(path: Path, private: bool) -> Iterator[BinaryIO]:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | _BINARY
+    descriptor = os.open(path, flags, 0o600 if private else 0o666)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            yield file
+            if private:
+                file.flush()
+                os.fsync(descriptor)
+    except BaseException:
+        path.unlink()
+        raise

@@ -1,0 +1,199 @@
+"""A profile, assembled: one object for each role."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL.Image import Image
+
+from sealmark.core.arrays import Floats, checked
+from sealmark.core.batches import BATCH_SIZE
+from sealmark.core.catalog import ROLES, Catalog
+from sealmark.core.errors import (
+    ComputeError,
+    ModelError,
+    PluginError,
+    ProfileError,
+    RequestError,
+    UnavailableError,
+)
+from sealmark.core.profiles.factories import Factory
+from sealmark.core.profiles.inverters import ListedInverter
+from sealmark.core.profiles.pins import Pin
+from sealmark.core.profiles.profile import FROM_EFFORT, Profile, Tables
+from sealmark.core.roles import (
+    Detector,
+    Drafter,
+    Embedder,
+    Generator,
+    Hasher,
+    HasModels,
+    Model,
+    Sampler,
+)
+from sealmark.core.verdict import Effort
+
+DTYPES = ("float32", "float16", "bfloat16")
+
+
+@dataclass(frozen=True)
+class Stack:
+    profile: Profile
+    generator: Generator
+    embedder: Embedder
+    hasher: Hasher
+    sampler: Sampler
+    inverters: tuple[ListedInverter, ...]
+    detector: Detector
+
+    def batch_size(self) -> int:
+        return int(getattr(self.generator, "batch_size", BATCH_SIZE))
+
+    def generate(
+        self, prompts: Sequence[str], noise: Sequence[Floats], draft: bool = False
+    ) -> list[Image]:
+        generator = self.generator
+        make = generator.draft if draft and isinstance(generator, Drafter) else generator.generate
+        images = make(prompts, np.stack(noise))
+        if len(images) != len(prompts):
+            raise PluginError(
+                f"the generator gave {len(images)} images for {len(prompts)} prompts; "
+                "repair that plugin"
+            )
+        return images
+
+    def inverters_at(self, effort: Effort) -> list[ListedInverter]:
+        return [inverter for inverter in self.inverters if effort.includes(inverter.from_effort)]
+
+    def embed(self, images: Sequence[Image]) -> Floats:
+        """The embedder's rows, before centring."""
+        return _unit(checked(self.embedder.embed(images), (len(images), None), "embedder"))
+
+    def centred(self, vectors: Floats) -> Floats:
+        calibration = self.profile.calibration
+        centre = calibration.centre_vector() if calibration else None
+        if centre is None:
+            return vectors
+        if len(centre) != vectors.shape[1]:
+            raise ProfileError(
+                f"calibration.centre has {len(centre)} values and the embedder gives "
+                f"{vectors.shape[1]}; use the embedder that it was fitted for"
+            )
+        return _unit(vectors - centre)
+
+    def models(self) -> Iterator[tuple[str, Model, str]]:
+        """Every model: its option as "table.key", itself, and its reference in the profile."""
+        for role in ROLES:
+            plugins = (
+                [i.plugin for i in self.inverters] if role == "inverter" else [vars(self)[role]]
+            )
+            for plugin, table in zip(plugins, self.profile.listed(role), strict=True):
+                for option, model in plugin.models.items() if isinstance(plugin, HasModels) else ():
+                    yield f"{role}.{option}", model, table.get(option, "")
+
+    def unpinned(self) -> list[str]:
+        """The options, as "table.key", whose model has no revision yet."""
+        return [name for name, _, reference in self.models() if not Pin.parse(reference).revision]
+
+    def pin_models(self, *, strict: bool, leave: Collection[object] = ()) -> Profile:
+        """The profile with its models' revisions, except for the references to `leave`.
+
+        Unless strict, those out of reach are left too.
+        """
+        profile = self.profile
+        for name, model, reference in self.models():
+            if reference in leave and not Pin.parse(reference).revision:
+                continue
+            try:
+                pin = model.pin()
+            except (ModelError, UnavailableError):
+                if strict:
+                    raise
+                continue
+            role, option = name.split(".", 1)
+            profile = profile.with_each(role, partial(_replaced, option, reference, pin))
+        return profile.calibrated(self.profile.calibration)
+
+
+def _replaced(option: str, old: str, new: str, table: Tables) -> Tables:
+    return table | {option: new} if table.get(option, "") == old else table
+
+
+def _unit(vectors: Floats) -> Floats:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    if not lengths.all():
+        raise ComputeError("the embedder gave a zero vector, which has no meaning; check it")
+    return np.asarray(vectors / lengths, np.float32)
+
+
+class _Part(NamedTuple):
+    value: Any
+    recipe: str | None
+    """All that it was built from; None if it is not to be shared."""
+
+
+class StackBuilder:
+    """Assembles stacks. Profiles that describe a role alike share one object, and its weights."""
+
+    def __init__(
+        self, catalog: Catalog, device: str | None = None, dtype: str | None = None
+    ) -> None:
+        if dtype not in (None, *DTYPES):
+            raise RequestError(f"no dtype is named {dtype!r}; choose from {', '.join(DTYPES)}")
+        self.catalog = catalog
+        self.hardware = {"device": device, "dtype": dtype}
+        self._built: dict[str, Any] = {}
+
+    def factory(self, role: str, table: Tables) -> Factory:
+        return Factory(self.catalog.get(role, table["name"]))
+
+    def complete(self, profile: Profile) -> Profile:
+        for role in ROLES:
+            profile = profile.with_each(role, partial(self._completed, role))
+        return profile
+
+    def assemble(self, profile: Profile, generator: Generator | None = None) -> Stack:
+        """Refuses roles that don't fit together, and sizes that the model can't make.
+
+        A `generator` takes the place of the profile's. What is built on it is not kept.
+        """
+        given = {**self.hardware, "calibration": profile.calibration}
+        parts = {name: _Part(value, repr(value)) for name, value in given.items()}
+        if generator is not None:
+            parts["generator"] = _Part(generator, None)
+        for role in ROLES:
+            if role not in (*parts, "inverter"):
+                parts[role] = self._build(role, profile.table(role), parts)
+        roles = {role: parts[role].value for role in ROLES if role != "inverter"}
+        for size in roles["generator"].sizes:
+            roles["generator"].noise_shape(size)
+        inverters = []
+        for table in profile.listed("inverter"):
+            effort = Effort(table.pop(FROM_EFFORT, Effort.QUICK))
+            plugin = self._build("inverter", table, parts).value
+            inverters.append(ListedInverter(plugin, table, effort, roles["generator"]))
+        return Stack(profile, inverters=tuple(inverters), **roles)
+
+    def _completed(self, role: str, table: Tables) -> Tables:
+        ours = (
+            {FROM_EFFORT: table.pop(FROM_EFFORT)}
+            if role == "inverter" and FROM_EFFORT in table
+            else {}
+        )
+        return self.factory(role, table).complete(table) | ours
+
+    def _build(self, role: str, table: Tables, parts: Mapping[str, _Part]) -> _Part:
+        factory = self.factory(role, table)
+        if late := [need for need in factory.needs if need not in parts]:
+            raise PluginError(f"the {role} is built before the {late[0]}; don't ask for it")
+        supplies = {need: parts[need].value for need in factory.needs}
+        needs = [parts[need].recipe for need in factory.needs]
+        if None in needs:
+            return _Part(factory.build(table, supplies), None)
+        recipe = json.dumps([role, table, needs], sort_keys=True)
+        if recipe not in self._built:
+            self._built[recipe] = factory.build(table, supplies)
+        return _Part(self._built[recipe], recipe)

@@ -1,0 +1,1 @@
+"""The path of a prompt. `steps.py` lists it."""

@@ -1,0 +1,1 @@
+"""The contract tests that `sealmark.testing` gives to plugin authors."""

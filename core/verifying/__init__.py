@@ -1,0 +1,1 @@
+"""The path of a picture. `steps.py` lists it."""

@@ -1,0 +1,188 @@
+"""The search for a mark over keys, poses and inverters, cheapest first.
+
+The first inverter goes through the effort's rounds of poses, until it finds a mark. Where doubt is
+left, each later inverter gets the best pose of every round. `budget.py` shares out the rate.
+"""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from PIL import Image
+
+from sealmark.core.batches import grouped
+from sealmark.core.errors import UnavailableError
+from sealmark.core.geometry import grids
+from sealmark.core.geometry.pose import WHOLE, Pose
+from sealmark.core.io.sizes import Size
+from sealmark.core.profiles.inverters import ListedInverter
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.verdict import Effort, Finding
+from sealmark.core.verifying import steering
+from sealmark.core.verifying.budget import Budget
+from sealmark.core.verifying.trials import Match, Result, Trial, run_trials
+
+_OVERSAMPLING = 3
+_MOST_SPARE_PIXELS = 320
+
+
+@dataclass(frozen=True)
+class _Round:
+    poses: Callable[[Sequence[LoadedKey], Image.Image], tuple[list[Pose], int]]
+    """Gives the poses to try, and how many they were chosen from."""
+    rough: bool = False
+    """Whether they come from a grid too coarse to judge or describe by."""
+
+
+def _all_of(grid: Callable[[Sequence[Size], Image.Image], list[Pose]]) -> _Round:
+    def poses(loaded_keys: Sequence[LoadedKey], image: Image.Image) -> tuple[list[Pose], int]:
+        listed = grid(loaded_keys[0].stack.generator.sizes, image)
+        return listed, len(listed)
+
+    return _Round(poses)
+
+
+_EVERY_ROUND = (
+    _all_of(grids.upright),
+    _all_of(grids.turned_or_framed),
+    _Round(partial(steering.shortlist, slight=True), rough=True),
+    _Round(partial(steering.shortlist, slight=False), rough=True),
+)
+_ROUNDS = {
+    Effort.QUICK: _EVERY_ROUND[:1],
+    Effort.NORMAL: _EVERY_ROUND[:3],
+    Effort.THOROUGH: _EVERY_ROUND,
+}
+
+
+def search(
+    loaded_keys: Sequence[LoadedKey], images: Sequence[Image.Image], fpr: float, effort: Effort
+) -> list[Result]:
+    side = max(max(size) for loaded_key in loaded_keys for size in loaded_key.stack.generator.sizes)
+    enough = min(_OVERSAMPLING * side, side + _MOST_SPARE_PIXELS)
+    images = [_reduced(image, enough) for image in images]
+    budget = Budget(fpr, len(loaded_keys), len(_ROUNDS[effort]))
+    groups = grouped(loaded_keys, _models)
+    results = [Result()] * len(images)
+    leads: list[list[Trial]] = [[] for _ in groups]
+
+    for current in _ROUNDS[effort]:
+        for group, own_leads in zip(groups, leads, strict=True):
+            results, best = _try_round(group, current, images, results, budget, effort)
+            own_leads += best
+    for group, own_leads in zip(groups, leads, strict=True):
+        for place in range(1, len(group[0].stack.inverters)):
+            if effort.includes(group[0].stack.inverters[place].from_effort):
+                results = _try_later_inverter(group, place, own_leads, results)
+    return results
+
+
+def _models(loaded_key: LoadedKey) -> str:
+    """Keys that agree in this share every estimate."""
+    profile = loaded_key.stack.profile
+    return json.dumps([profile.generator, profile.inverter], sort_keys=True)
+
+
+def _try_round(
+    loaded_keys: Sequence[LoadedKey],
+    current: _Round,
+    images: Sequence[Image.Image],
+    results: Sequence[Result],
+    budget: Budget,
+    effort: Effort,
+) -> tuple[list[Result], list[Trial]]:
+    """The first inverter, on the images with no match yet. Also gives each one's best trial."""
+    stages = sum(inverter.plugin.stages for inverter in loaded_keys[0].stack.inverters_at(effort))
+    results, trials = list(results), []
+    for index, (image, result) in enumerate(zip(images, results, strict=True)):
+        if result.match is None:
+            _run_drift_checks(loaded_keys, 0)
+            poses, reachable = current.poses(loaded_keys, image)
+            results[index] = replace(result, poses=result.poses + reachable)
+            share = budget.share(reachable, stages)
+            trials += [Trial(index, image, pose, share, current.rough) for pose in poses]
+    return _try(loaded_keys, loaded_keys[0].stack.inverters[0], trials, results)
+
+
+def _try_later_inverter(
+    loaded_keys: Sequence[LoadedKey], place: int, leads: Sequence[Trial], results: Sequence[Result]
+) -> list[Result]:
+    """On the best poses of images with no match, and on each match that is merely undecided."""
+    trials = [trial for trial in leads if results[trial.index].match is None]
+    for result in results:
+        if not (match := result.match) or match.has(Finding.FAIL):
+            continue
+        if result.in_doubt and any(match.loaded_key is loaded_key for loaded_key in loaded_keys):
+            trials.append(replace(match.trial, counts=False))
+    if not trials:
+        return list(results)
+    inverter = loaded_keys[0].stack.inverters[place]
+    try:
+        _run_drift_checks(loaded_keys, place)
+    except UnavailableError as error:
+        wanting = {trial.index for trial in trials}
+        return [
+            r.without(inverter.name, error) if i in wanting else r for i, r in enumerate(results)
+        ]
+    later, _ = _try(loaded_keys, inverter, trials, results)
+    return [
+        new if new.match is old.match else _region_in_doubt(new)
+        for old, new in zip(results, later, strict=True)
+    ]
+
+
+def _region_in_doubt(result: Result) -> Result:
+    """The region threshold suits the first inverter's scores, so no other may accuse by it."""
+    match = result.match
+    if not (match and match.judgement and match.judgement.region == Finding.FAIL):
+        return result
+    judgement = replace(match.judgement, region=Finding.UNDECIDED, suspect=True, foreign=None)
+    return replace(result, match=replace(match, judgement=judgement))
+
+
+def _run_drift_checks(loaded_keys: Sequence[LoadedKey], place: int) -> None:
+    for loaded_key in loaded_keys:
+        loaded_key.run_drift_check(loaded_key.stack.inverters[place])
+
+
+def _try(
+    loaded_keys: Sequence[LoadedKey],
+    inverter: ListedInverter,
+    trials: Sequence[Trial],
+    before: Sequence[Result],
+) -> tuple[list[Result], list[Trial]]:
+    """Run the trials, and then look again at each new match that needs it."""
+    results, best = run_trials(loaded_keys, inverter, trials, before)
+    for old, match in zip(before, [result.match for result in results], strict=True):
+        if match and match is not old.match and (again := _second_look(match)):
+            results, _ = run_trials([match.loaded_key], inverter, [again], results)
+    return results, best
+
+
+def _second_look(match: Match) -> Trial | None:
+    """No image is accused, at any effort, until its pose and colours have been fitted to the mark.
+
+    A slightly wrong pose loses the mark near the edges, and fading loses it in coloured objects,
+    both just as a paste would.
+    """
+    trial, loaded_key, failed = match.trial, match.loaded_key, match.has(Finding.FAIL)
+    if not (trial.rough or failed or match.has(Finding.UNDECIDED)):
+        return None
+    rough = trial.rough or trial.pose.content != WHOLE
+    pose = steering.refine(loaded_key, trial.image, trial.pose, match.detection, rough)
+    aligned = match.view.image if pose == trial.pose else pose.align(trial.image)
+    if failed:
+        aligned = steering.restore(loaded_key, aligned, pose, match.detection)
+    if aligned is match.view.image:
+        return None
+    return replace(trial, pose=pose, rough=False, counts=False, aligned=aligned)
+
+
+def _reduced(image: Image.Image, longest: int) -> Image.Image:
+    """Every pose resamples the image, so a large one is made smaller once."""
+    if min(image.size) <= longest:
+        return image
+    scale = longest / min(image.size)
+    size = round(image.width * scale), round(image.height * scale)
+    return image.resize(size, Image.Resampling.LANCZOS)

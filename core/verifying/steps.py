@@ -1,0 +1,46 @@
+"""Verifying, once the pictures are read: search for the mark, then decide."""
+
+from collections.abc import Sequence
+
+from sealmark.core.batches import isolating
+from sealmark.core.errors import ItemError
+from sealmark.core.io.images import Picture
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verifying.decision import Outcome, conclude
+from sealmark.core.verifying.options import DEFAULT_FPR, Options
+from sealmark.core.verifying.search import search
+
+
+def decide(
+    loaded_keys: Sequence[LoadedKey], read: Sequence[Picture | Failure], options: Options
+) -> list[Decision | Failure]:
+    """Examine a batch, in which a picture that can't be read or computed fails alone."""
+
+    def work(batch: Sequence[Picture]) -> list[Decision]:
+        outcomes = examine(loaded_keys, batch, options.fpr, Effort(options.effort), options.explain)
+        return [outcome.decision for outcome in outcomes]
+
+    decisions = iter(isolating(work, [one for one in read if isinstance(one, Picture)]))
+    results = (one if isinstance(one, Failure) else next(decisions) for one in read)
+    return [
+        Failure(one.path, result) if isinstance(result, ItemError) else result
+        for one, result in zip(read, results, strict=True)
+    ]
+
+
+def examine(
+    loaded_keys: Sequence[LoadedKey],
+    pictures: Sequence[Picture],
+    fpr: float = DEFAULT_FPR,
+    effort: Effort = Effort.QUICK,
+    explain: bool = False,
+) -> list[Outcome]:
+    """The search locates each picture, estimates its noise, detects the mark and checks content.
+    The verdict follows from what it found. Nothing is recorded.
+    """
+    results = search(loaded_keys, [picture.image for picture in pictures], fpr, effort)
+    return [
+        conclude(picture, result, loaded_keys, Options(fpr, effort, explain))
+        for picture, result in zip(pictures, results, strict=True)
+    ]

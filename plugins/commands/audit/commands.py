@@ -1,0 +1,24 @@
+"""`sealmark audit`. Its commands import the database's modules only if they need them."""
+
+import click
+
+from sealmark.plugins.commands.audit import checking, listing, operating, replaying
+
+
+@click.group()
+def audit() -> None:
+    """Keep a signed, append-only log of decisions, and check one."""
+
+
+for _command in (
+    operating.enable,
+    operating.public_key,
+    operating.checkpoint,
+    operating.backup_key,
+    operating.export,
+    listing.list_entries,
+    checking.verify,
+    checking.check_receipt,
+    replaying.replay,
+):
+    audit.add_command(_command)

@@ -1,0 +1,80 @@
+"""`sealmark audit replay`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli.terminal import terminal
+from sealmark.core.errors import RequestError, UnavailableError
+from sealmark.core.io.images import digests, read_image
+from sealmark.core.profiles.loaded_key import LoadedKey, Part, part_name
+from sealmark.core.profiles.stack import StackBuilder
+from sealmark.core.verdict import Effort
+from sealmark.core.verifying.steps import examine
+from sealmark.plugins.commands.audit.checking import failed
+from sealmark.plugins.commands.audit.operating import PATH
+from sealmark.plugins.lib.cli.session import default_store, open_log
+from sealmark.registry.audit import entries
+from sealmark.registry.audit.errors import AuditError, Contradiction
+
+
+@click.command()
+@click.argument("index", type=click.IntRange(0))
+@click.argument("image", type=PATH)
+@click.pass_obj
+def replay(catalog: Catalog, index: int, image: Path) -> int:
+    """Decide again under an entry's keys, profiles and thresholds. Exits with 1 on a difference.
+
+    It takes only the image that the entry is about, so it gives no verdict that is not on record.
+    """
+    store, builder = default_store(catalog), StackBuilder(catalog)
+    with open_log(catalog) as log, terminal() as out:
+        try:
+            entry = entries.require_known(log.proven(index).entry)
+        except Contradiction as error:
+            return failed(out, str(error))
+        if entry["kind"] != "decision":
+            raise RequestError(f"entry {index} is a key event; find a decision with `audit list`")
+        if entry["sha256"] not in digests(image):
+            return failed(
+                out, f"entry {index} is about another image, with SHA-256 {entry['sha256']}"
+            )
+        own = {key.id: key for key in store.keyring().keys}
+        loaded_keys = []
+        for searched in entry["keys"]:
+            if (key := own.get(searched["id"])) is None:
+                raise AuditError(f"key {searched['id']} is not in this home; import it")
+            stack = store.stack(key, builder, log.folder.profile(searched["profile"]))
+            state = "revoked" if searched["revoked"] else "retired"
+            loaded_key = store.load_key(key, stack)
+            check = partial(_check_as_then, loaded_key, entry.get("skipped", ()))
+            loaded_keys.append(replace(loaded_key, state=state, run_drift_check=check))
+        with out.progress("Deciding again"):
+            picture, effort = read_image(image), Effort(entry["effort"])
+            decision = examine(loaded_keys, [picture], float(entry["fpr"]), effort)[0].decision
+        if not set(decision.skipped) <= set(entry.get("skipped", ())):
+            raise UnavailableError(
+                f"entry {index} used more than can run here. {decision.notes[0][:-1]}"
+            )
+
+        then = {"verdict": entry["verdict"], **entry["findings"], "key": entry["key_id"]}
+        now = {"verdict": decision.verdict, **decision.findings.as_json(), "key": decision.key_id}
+        for name, value in now.items():
+            change = "" if value == then[name] else f"  is now {value or 'none'}"
+            out.say((f"{name:<10}", "dim"), then[name] or "none", (change, "bold red"))
+        if decision.key_id and own[decision.key_id].state == "revoked" != entry["verdict"]:
+            out.say("That key has been revoked since.")
+        if now != then:
+            return failed(out, f"the decision differs from the one that {entry['software']} made")
+        out.say(("OK  ", "bold green"), f"Entry {index} replays to the same decision.")
+    return 0
+
+
+def _check_as_then(loaded_key: LoadedKey, skipped: Sequence[str], part: Part) -> None:
+    if part_name(part) in skipped:
+        raise UnavailableError("it did not run when the entry was made")
+    loaded_key.run_drift_check(part)

@@ -1,0 +1,149 @@
+"""`sealmark serve`."""
+
+import logging
+import signal
+import socket
+import ssl
+from pathlib import Path
+
+import click
+
+from sealmark.core.catalog import Catalog
+from sealmark.core.cli.terminal import terminal
+from sealmark.core.errors import RequestError, first_line, needing_extra
+from sealmark.core.verdict import Effort
+from sealmark.core.verifying.options import require_rate
+from sealmark.core.verifying.reading import muting_pillow
+from sealmark.plugins.commands.serve.tokens import Tokens
+from sealmark.plugins.lib.cli.hardware import hardware_options
+from sealmark.plugins.lib.cli.searching import search_options
+from sealmark.plugins.lib.cli.session import default_store
+from sealmark.registry.audit.folder import AuditFolder
+
+_PATH = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    metavar="ADDRESS",
+    help="Beyond loopback, every caller needs a token.",
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, metavar="N")
+@click.option(
+    "--name",
+    "names",
+    multiple=True,
+    metavar="HOST",
+    help="A public host name, as behind a proxy; repeatable. Every caller then needs a token.",
+)
+@click.option("--tls", type=_PATH, nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS.")
+@click.option(
+    "--rate",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Requests a minute for each caller.  [default: 60 for a token, and no limit without]",
+)
+@click.option(
+    "--queue",
+    type=click.IntRange(1),
+    default=64,
+    show_default=True,
+    metavar="N",
+    help="Images in hand at once. More get a 503.",
+)
+@search_options(Effort.NORMAL)
+@hardware_options
+@click.pass_obj
+def serve(
+    catalog: Catalog,
+    /,
+    host: str,
+    port: int,
+    names: tuple[str, ...],
+    tls: tuple[Path, Path] | None,
+    rate: int | None,
+    queue: int,
+    fpr: float,
+    effort: str,
+    **hardware: str | None,
+) -> None:
+    """Verify over HTTP, so that other people can check images without holding the key.
+
+    It serves a page at /, and describes itself at /openapi.json. On SIGTERM or Ctrl-C, it finishes
+    what it has accepted.
+    """
+    with needing_extra("serve"):
+        import uvicorn
+
+        from sealmark.plugins.commands.serve.access import Access, is_loopback
+        from sealmark.plugins.commands.serve.app import create_app
+        from sealmark.plugins.commands.serve.connections import IdleTimeoutProtocol
+    require_rate(fpr)
+    if bad := [name for name in names if not name or "/" in name or ":" in name]:
+        raise RequestError(
+            f"--name {bad[0]!r} is no bare host name; write it like marks.example.org"
+        )
+    store = default_store(catalog)
+    with terminal() as out:
+        home, tokens = store.open(**hardware), Tokens(store.path)
+        access = Access(tokens, host, names, rate)
+        if not tokens.all() and access.exposed:
+            raise RequestError("other machines need tokens; run `sealmark tokens add NAME` first")
+        if not tls and not is_loopback(host):
+            out.note(
+                ("Warning: ", "yellow"), "without --tls, tokens cross the network in the clear."
+            )
+        if not tokens.in_use:
+            out.note("No token is needed on this machine. Make one before any proxy or tunnel.")
+        if AuditFolder(store.path).enabled:
+            from sealmark.plugins.lib.cli.session import open_log
+
+            with open_log(catalog) as log:
+                log.head()
+        listener = _bound(host, port)
+        with out.progress("Loading the models"):
+            for loaded_key in home.keys.load_all():
+                loaded_key.warm_up(Effort(effort))
+    config = uvicorn.Config(
+        create_app(home, access, fpr, Effort(effort), queue),
+        log_level="warning",
+        proxy_headers=False,
+        server_header=False,
+        http=IdleTimeoutProtocol,
+        ws="none",
+        ssl_certfile=tls[0] if tls else None,
+        ssl_keyfile=tls[1] if tls else None,
+    )
+    try:
+        config.load()
+    except ssl.SSLError as error:
+        raise RequestError(
+            f"--tls needs a PEM certificate and its key ({first_line(error)})"
+        ) from None
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again once it has drained
+        signal.signal(stop, lambda *_: None)
+    listener.listen()
+    shown = f"[{host}]" if ":" in host else host
+    click.echo(f"Serving on http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}/")
+    with listener, muting_pillow():
+        uvicorn.Server(config).run([listener])
+
+
+def _bound(host: str, port: int) -> socket.socket:
+    """Before the models load, so that a taken port is told at once."""
+    listener = socket.socket(
+        socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
+    )
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise RequestError(
+            f"can't listen on {host}:{port} ({error.strerror}); choose another"
+        ) from None
+    return listener

@@ -1,0 +1,56 @@
+"""What an auditor needs from a running service."""
+
+import base64
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi.responses import PlainTextResponse
+from pydantic import BaseModel, Field
+
+from sealmark.plugins.commands.serve.answers import Problem
+from sealmark.registry.audit.folder import AuditFolder
+from sealmark.registry.audit.log import AuditLog
+
+
+class Consistency(BaseModel):
+    old: int
+    new: int
+    proof: list[str] = Field(description="The hashes of RFC 9162, section 2.1.4, in base64.")
+
+
+def log_routes(home: Path) -> APIRouter:
+    router = APIRouter(prefix="/v1/log", tags=["log"], responses={404: {"model": Problem}})
+
+    def opened() -> Iterator[AuditLog]:
+        if not AuditFolder(home).enabled:
+            raise HTTPException(404, "the audit log is off")
+        with closing(AuditLog.open(home)) as log:
+            yield log
+
+    Log = Annotated[AuditLog, Depends(opened)]
+
+    @router.get("/checkpoint", response_class=PlainTextResponse)
+    def checkpoint(log: Log) -> str:
+        """The latest signed checkpoint."""
+        return log.head().note
+
+    @router.get("/public-key", response_class=PlainTextResponse)
+    def public_key(log: Log) -> str:
+        """The key that signs checkpoints and receipts. Get it once, by a way that you trust."""
+        return f"{log.public_key}\n"
+
+    @router.get("/consistency")
+    def consistency(
+        log: Log, old: Annotated[int, Query(ge=1)], new: Annotated[int | None, Query(ge=1)] = None
+    ) -> Consistency:
+        """Proof that the log at size `new`, by default its latest, starts with the log at `old`."""
+        size = log.head().size
+        if not old <= (new := new or size) <= size:
+            raise HTTPException(404, f"the log has {size} entries; ask for old <= new <= {size}")
+        proof = log.consistency_proof(old, new)
+        return Consistency(old=old, new=new, proof=[base64.b64encode(h).decode() for h in proof])
+
+    return router

@@ -1,0 +1,110 @@
+"""The caption embedder: describe the image in words, then embed the words."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from PIL.Image import Image
+from pydantic import Field, PositiveFloat
+from scipy.special import softmax
+
+from sealmark.core.arrays import Floats, checked
+from sealmark.plugins.lib.weights import memory, runtime
+from sealmark.plugins.lib.weights.source import ModelSource
+
+
+class CaptionEmbedder:
+    """Averages the best beam captions, weighted by softmax(log-probability / temperature).
+
+    One caption is brittle: a single changed word can move its vector by 60 degrees.
+    """
+
+    def __init__(
+        self,
+        captioner: str = "Salesforce/blip-image-captioning-base",
+        encoder: str = "sentence-transformers/all-mpnet-base-v2",
+        captions: Annotated[int, Field(ge=1, le=32)] = 6,
+        temperature: PositiveFloat = 2.0,
+        max_tokens: Annotated[int, Field(ge=1, le=256)] = 30,
+        device: str | None = None,
+    ) -> None:
+        self.models = {"captioner": ModelSource(captioner), "encoder": ModelSource(encoder)}
+        self._captions, self._temperature, self._max_tokens = captions, temperature, max_tokens
+        self._device, self.limits = device, memory.Limits()
+
+    @memory.halving
+    def embed(self, images: Sequence[Image]) -> Floats:
+        texts, log_probabilities = self._caption(images)
+        distinct, rows = np.unique(texts, return_inverse=True)
+        vectors = self.embed_texts(distinct.tolist())[rows].reshape(len(images), self._captions, -1)
+        weights = softmax(log_probabilities / self._temperature, axis=1)
+        mean: Floats = np.einsum("ic,icd->id", weights, vectors).astype(np.float32)
+        return np.asarray(mean / np.linalg.norm(mean, axis=1, keepdims=True), np.float32)
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        encoder = self._encoder
+        with runtime.inference():
+            vectors = encoder.encode(
+                list(texts), normalize_embeddings=True, show_progress_bar=False
+            )
+        return np.asarray(vectors, np.float32)
+
+    def describe(self, images: Sequence[Image]) -> list[str]:
+        """The likeliest caption of each image."""
+        return self._caption(images)[0][:: self._captions]
+
+    def _caption(self, images: Sequence[Image]) -> tuple[list[str], Floats]:
+        """Each image's captions, best first, and their log-probabilities (count, captions)."""
+        processor, model = self._captioner
+        beams = self._captions
+        with runtime.inference():
+            output = model.generate(
+                **processor(images=list(images), return_tensors="pt").to(model.device),
+                do_sample=False,
+                num_beams=beams,
+                num_return_sequences=beams,
+                max_new_tokens=self._max_tokens,
+                return_dict_in_generate=True,
+                output_scores=True,
+                **({"length_penalty": 0.0} if beams > 1 else {}),  # scores stay log-probabilities
+            )
+        # NaN weights still decode to words, so look at the first step's scores.
+        first = checked(runtime.to_array(output.scores[0].amax(dim=1)), (None,), "captioner")
+        scores = runtime.to_array(output.sequences_scores) if beams > 1 else np.zeros_like(first)
+        texts = processor.batch_decode(output.sequences, skip_special_tokens=True)
+        return [text.strip() for text in texts], scores.reshape(len(images), beams)
+
+    @cached_property
+    def _captioner(self) -> tuple[Any, Any]:
+        device = runtime.pick_device(self._device)
+        with runtime.loading(self.models["captioner"]) as (name, options):
+            import torch
+            from transformers import AutoImageProcessor, AutoModelForImageTextToText, AutoProcessor
+
+            model = AutoModelForImageTextToText.from_pretrained(
+                name, dtype=torch.float32, **options
+            )
+            # The PIL backend resizes alike everywhere; torchvision's is used if merely installed.
+            pixels = AutoImageProcessor.from_pretrained(name, backend="pil", **options)
+            processor = AutoProcessor.from_pretrained(name, **options)
+            if hasattr(processor, "image_processor"):
+                processor.image_processor = pixels
+            else:  # encoder-decoder captioners come with a bare tokenizer
+                pixels.batch_decode = processor.batch_decode
+                processor = pixels
+            return processor, model.to(device)
+
+    @cached_property
+    def _encoder(self) -> Any:
+        return self.load_encoder()
+
+    def load_encoder(self) -> Any:
+        """A `SentenceTransformer` that is the caller's own, to train."""
+        device = runtime.pick_device(self._device)
+        with runtime.loading(self.models["encoder"]) as (name, options):
+            import torch
+            from sentence_transformers import SentenceTransformer
+
+            kind = {"dtype": torch.float32}
+            return SentenceTransformer(name, device=str(device), model_kwargs=kind, **options)

@@ -1,0 +1,1 @@
+"""Plugins that connect Sealmark to other software."""

@@ -1,0 +1,1 @@
+"""What several plugins share. It registers nothing, and imports no plugin."""

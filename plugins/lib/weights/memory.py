@@ -1,0 +1,77 @@
+"""Fits batches to a device's memory."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Callable
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from sealmark.core.arrays import Floats
+from sealmark.core.batches import BATCH_SIZE
+from sealmark.core.errors import ModelError
+from sealmark.core.io.sizes import Size
+
+if TYPE_CHECKING:
+    import torch
+
+Method = TypeVar("Method", bound=Callable[..., Floats])
+_BYTES_A_PIXEL = 6000
+"""A guess at a float32 VAE's activations, which outweigh the denoiser's."""
+_MOST = 32
+
+
+class Limits:
+    """What one model has learnt about how many images fit."""
+
+    def __init__(self) -> None:
+        self.by_method: dict[str, int] = {}
+        self._batch_size: int | None = None
+
+    def batch_size(self, device: torch.device, size: Size) -> int:
+        """From what is left beside the weights, not from what is free, so that runs repeat."""
+        import torch
+
+        if device.type != "cuda":
+            return BATCH_SIZE
+        if self._batch_size is None:
+            room = torch.cuda.mem_get_info(device)[1] - torch.cuda.memory_allocated(device)
+            self._batch_size = min(
+                _MOST, max(1, room // (_BYTES_A_PIXEL * size.width * size.height))
+            )
+        return self._batch_size
+
+
+def halving(method: Method) -> Method:
+    """On running out of memory, halve the batch, and keep it so.
+
+    The method's positional arguments and its result have a row for each image. Its object has
+    `limits`.
+    """
+
+    @wraps(method)
+    def in_parts(self: Any, *columns: Any, **options: Any) -> Floats:
+        limits, count, start = self.limits.by_method, len(columns[0]), 0
+        parts = []
+        while start < count:
+            size = min(count - start, limits.get(method.__name__, count))
+            try:
+                parts.append(method(self, *(c[start : start + size] for c in columns), **options))
+            except RuntimeError as error:
+                if "out of memory" not in str(error):  # MPS has no error class of its own
+                    raise
+                if size == 1:
+                    raise ModelError(
+                        "the device ran out of memory on a single image; free some, or use "
+                        "--dtype float16 or --device cpu"
+                    ) from None
+                limits[method.__name__] = size // 2
+            else:
+                start += size
+                continue
+            gc.collect()  # outside the handler, whose traceback holds the failed call's tensors
+        return np.concatenate(parts)
+
+    return cast(Method, in_parts)

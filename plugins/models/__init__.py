@@ -1,0 +1,1 @@
+"""Families of image models. Each folder has generators, and the model names that use them."""

@@ -1,0 +1,105 @@
+"""The generator for an unconditional pixel model. Its pipelines take no noise, so we sample."""
+
+import copy
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Annotated, Any, Self
+
+from PIL.Image import Image
+from pydantic import Field, PositiveInt
+
+from sealmark.core.arrays import Floats, Shape
+from sealmark.core.errors import ModelError, RequestError
+from sealmark.core.io.sizes import Size, parse_sizes
+from sealmark.core.roles import Adjustments
+from sealmark.plugins.lib.weights import memory, runtime
+from sealmark.plugins.lib.weights.schedule import ddim_scheduler, split_prediction
+from sealmark.plugins.lib.weights.source import ModelSource
+
+
+class PixelDiffusion:
+    """Each side of an image must be a multiple of `multiple`: the UNet's total downsampling."""
+
+    prompted = False
+
+    def __init__(
+        self,
+        model: str,
+        sizes: Sequence[str] = ("32x32",),
+        steps: Annotated[int, Field(ge=1, le=999)] = 20,
+        multiple: PositiveInt = 8,
+        device: str | None = None,
+        dtype: str | None = None,
+    ) -> None:
+        self.sizes: Sequence[Size] = parse_sizes(sizes)
+        self._source = ModelSource(model)
+        self.models = {"model": self._source}
+        self._steps, self._multiple, self._device = steps, multiple, device
+        self._dtype, self.limits = dtype, memory.Limits()
+
+    def noise_shape(self, size: Size) -> Shape:
+        size.require_multiple(self._multiple)
+        return 3, size.height, size.width
+
+    def adjusted(self, adjustments: Adjustments) -> Self:
+        if adjustments.guidance is not None or adjustments.negative_prompt:
+            raise RequestError(
+                "this model is unconditional; leave out guidance and negative prompt"
+            )
+        self._parts  # noqa: B018  (loaded first, so that the copy shares them)
+        other = copy.copy(self)
+        other._steps = adjustments.steps or self._steps
+        return other
+
+    def generate(self, prompts: Sequence[str], noise: Floats) -> list[Image]:
+        return runtime.to_images(self._sample(noise))
+
+    def encode(self, images: Sequence[Image]) -> Floats:
+        return runtime.to_pixels(images)
+
+    def decode(self, latents: Floats) -> list[Image]:
+        return runtime.to_images(latents)
+
+    def latent_gradient(self, pixels: Floats, target: Floats) -> Floats:
+        return 2 * (pixels - target)
+
+    def signal_levels(self) -> Floats:
+        return runtime.to_array(self._parts[1].alphas_cumprod)
+
+    def denoise(self, latents: Floats, timestep: int) -> tuple[Floats, Floats]:
+        kind, level = self._parts[1].config.prediction_type, float(self.signal_levels()[timestep])
+        return split_prediction(kind, latents, self._predict(latents, timestep=timestep), level)
+
+    @memory.halving
+    def _sample(self, noise: Floats) -> Floats:
+        unet, scheduler = self._parts
+        with runtime.inference():
+            pixels = runtime.to_tensor(noise, unet.device)
+            scheduler.set_timesteps(self._steps)
+            for timestep in scheduler.timesteps.tolist():
+                output = unet(pixels.to(unet.dtype), timestep).sample.float()
+                pixels = scheduler.step(output, timestep, pixels).prev_sample
+        return runtime.to_array(pixels)
+
+    @memory.halving
+    def _predict(self, latents: Floats, *, timestep: int) -> Floats:
+        unet = self._parts[0]
+        with runtime.inference():
+            pixels = runtime.to_tensor(latents, unet.device).to(unet.dtype)
+            return runtime.to_array(unet(pixels, timestep).sample)
+
+    @cached_property
+    def _parts(self) -> tuple[Any, Any]:
+        """The UNet and its scheduler."""
+        device = runtime.pick_device(self._device)
+        dtype = runtime.pick_dtype(self._dtype, device, "float32")  # its pixels are the mark
+        with runtime.loading(self._source) as (name, options):
+            import torch
+            from diffusers import DDIMPipeline
+
+            pipeline = DDIMPipeline.from_pretrained(name, dtype=dtype, **options)
+            unet = pipeline.unet.to(device, memory_format=torch.channels_last)
+            scheduler = ddim_scheduler(pipeline.scheduler.config)
+        if (unet.config.in_channels, unet.config.out_channels) != (3, 3):
+            raise ModelError(f"model {self._source.location} doesn't make RGB pixels; use another")
+        return unet, scheduler

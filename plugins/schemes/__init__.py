@@ -1,0 +1,1 @@
+"""Watermarking schemes. Each folder has a sampler, and the detector that reads its mark."""
