@@ -109,12 +109,10 @@ class Home:
         """
         if isinstance(prompts, str):
             raise RequestError("generate_many takes a list of prompts; use generate for one")
-        loaded_key = self.keys.load_active()
-        chosen = self.declared_size(loaded_key, size)
-        generator, variation = adjusted(
-            loaded_key.stack, Adjustments(steps, guidance, negative_prompt)
-        )
-        texts = [checked_prompt(loaded_key.stack, prompt) for prompt in prompts]
+        key = self.keys.load_active()
+        chosen = self.declared_size(key, size)
+        generator, variation = adjusted(key.stack, Adjustments(steps, guidance, negative_prompt))
+        texts = [checked_prompt(key.stack, prompt) for prompt in prompts]
         first = secrets.randbits(_DRAWN_SEED_BITS) if seed is None else seed
         if not isinstance(first, Integral) or not 0 <= int(first) <= MAX_SEED + 1 - len(texts):
             raise RequestError(f"seed {seed!r} is out of range; use an integer from 0 to 2**64 - 1")
@@ -124,15 +122,15 @@ class Home:
 
         def work(batch: Sequence[Request]) -> Sequence[Sealed | ItemError]:
             if not watermark:
-                return generate_plain(replace(loaded_key.stack, generator=generator), batch)
-            if (current := self.keys.load_active()).key_id != loaded_key.key_id and (
-                current.stack.profile.generator != loaded_key.stack.profile.generator
+                return generate_plain(replace(key.stack, generator=generator), batch)
+            if (current := self.keys.load_active()).key_id != key.key_id and (
+                current.stack.profile.generator != key.stack.profile.generator
             ):
                 raise KeyringError("the active key changed its model during the run; start again")
             # A key that was revoked meanwhile seals no more.
             return seal(replace(current, stack=replace(current.stack, generator=generator)), batch)
 
-        batches = batched(requests, loaded_key.stack.batch_size)
+        batches = batched(requests, key.stack.batch_size)
         results = (result for batch in batches for result in isolating(work, batch))
         return (r if isinstance(r, ItemError) else self.finish(r) for r in results)
 
@@ -198,15 +196,13 @@ class Home:
                 f"the image is over {WORKING_SIDE} pixels on a side; give a part of it"
             )
         # Asking for the active key by name would get it ready to seal, which may need the hub.
-        loaded_key = next((s for s in self.keys.load_all() if s.state == "active"), None)
-        return (
-            (loaded_key or self.keys.load_active()).stack.inverters[0].estimate_whole(picture.image)
-        )
+        key = next((s for s in self.keys.load_all() if s.state == "active"), None)
+        return (key or self.keys.load_active()).stack.inverters[0].estimate_whole(picture.image)
 
     # The steps of sealing and verifying, for plugins that run them in another way.
 
     def batch_size(self) -> int:
-        return min(loaded_key.stack.batch_size() for loaded_key in self.keys.load_all())
+        return min(key.stack.batch_size() for key in self.keys.load_all())
 
     def read(self, sources: Sequence[Source], max_pixels: int = MAX_PIXELS) -> Read:
         return read_batch(sources, self.inspect, max_pixels)
@@ -258,9 +254,9 @@ class Home:
             raise PluginError("finish_file changed the pixels; repair that plugin")
         return replace(sealed, png=png)
 
-    def declared_size(self, loaded_key: LoadedKey, size: str | tuple[int, int] | None) -> Size:
+    def declared_size(self, key: LoadedKey, size: str | tuple[int, int] | None) -> Size:
         """Refuses a size that a verifier would not try."""
-        generator = loaded_key.stack.generator
+        generator = key.stack.generator
         if size is None:
             return generator.sizes[0]
         chosen = Size.parse(size if isinstance(size, str) else "x".join(map(str, size)))
@@ -268,6 +264,6 @@ class Home:
         if chosen not in generator.sizes:
             raise RequestError(
                 f"size {chosen} is not declared; use {', '.join(map(str, generator.sizes))}, or "
-                f'add "{chosen}" to generator.sizes in {self.keys.profile_path(loaded_key.key_id)}'
+                f'add "{chosen}" to generator.sizes in {self.keys.profile_path(key.key_id)}'
             )
         return chosen

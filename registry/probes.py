@@ -18,7 +18,7 @@ from sealmark.core.arrays import Floats
 from sealmark.core.errors import DriftError, KeyringError, RequestError
 from sealmark.core.io.files import locked, replace_file
 from sealmark.core.io.sizes import Size
-from sealmark.core.io.stored import read_stored
+from sealmark.core.io.text import read_stored
 from sealmark.core.keys import seed_noise
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import EMBEDDER, Part

@@ -28,41 +28,39 @@ pytestmark = pytest.mark.skipif(not FOLDER, reason="SEALMARK_PICTURES is not set
 @pytest.fixture(scope="module", params=SPACES)
 def case(request, builder):
     picture = next(p for p in real_pictures(Path(FOLDER)) if p.space == request.param)
-    image, loaded_key = picture.image(), LoadedKey.of(Key(bytes(32)), stack_for(builder, picture))
-    with planted(loaded_key, image, picture.noise(), seed=1) as seal_id:
-        yield image, loaded_key, seal_id
+    image, key = picture.image(), LoadedKey.of(Key(bytes(32)), stack_for(builder, picture))
+    with planted(key, image, picture.noise(), seed=1) as seal_id:
+        yield image, key, seal_id
 
 
-def decide(loaded_key, image, effort=Effort.NORMAL):
-    return examine([loaded_key], [read_image(image)], effort=effort)[0].decision
+def decide(key, image, effort=Effort.NORMAL):
+    return examine([key], [read_image(image)], effort=effort)[0].decision
 
 
 def test_a_clean_picture_is_authentic_by_the_reader_alone(case):
-    image, loaded_key, seal_id = case
-    decision = decide(loaded_key, image, Effort.QUICK)
+    image, key, seal_id = case
+    decision = decide(key, image, Effort.QUICK)
     assert (decision.verdict, decision.seal_id) == ("authentic", seal_id)
     assert decision.stages == ("reader", "embedder")
 
 
 @pytest.mark.parametrize("change", [*WEAR.values(), ImageOps.mirror][1:])
 def test_an_honest_copy_is_found_and_not_accused(case, change):
-    image, loaded_key, seal_id = case
-    decision = decide(loaded_key, change(image))
+    image, key, seal_id = case
+    decision = decide(key, change(image))
     assert decision.verdict in ("authentic", "marked")
     assert decision.seal_id == seal_id
 
 
 def test_another_key_finds_nothing(case):
-    image, loaded_key, _ = case
-    assert (
-        decide(LoadedKey.of(Key(b"\1" * 32), loaded_key.stack), image, Effort.QUICK).key_id is None
-    )
+    image, key, _ = case
+    assert decide(LoadedKey.of(Key(b"\1" * 32), key.stack), image, Effort.QUICK).key_id is None
 
 
 def test_a_large_paste_is_located(case, photos):
-    image, loaded_key, _ = case
+    image, key, _ = case
     pasted, truth = paste(image, photos[1].resize(image.size), np.random.default_rng(0), 0.5)
-    decision = decide(loaded_key, pasted)
+    decision = decide(key, pasted)
     assert decision.verdict == "tampered"
     mask = np.asarray(decision.mask()) > 0
     assert (mask & truth).sum() / (mask | truth).sum() > 0.5

@@ -1,10 +1,14 @@
-"""Reading the text files that people write: profiles and prompts."""
+"""Reading text files: the profiles and prompts that people write, and a home's JSON."""
 
 from pathlib import Path
+from typing import TypeVar
 
-from sealmark.core.errors import RequestError
+from pydantic import BaseModel, ValidationError
+
+from sealmark.core.errors import RequestError, SealmarkError
 
 MAX_BYTES = 64 * 2**20
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def read_text(path: Path, what: str) -> str:
@@ -30,3 +34,15 @@ def read_prompts(path: Path) -> list[str]:
     if not any(prompts):
         raise RequestError(f"prompts file {path} is empty; write one prompt a line")
     return list(filter(None, prompts))
+
+
+def read_stored(
+    kind: type[Stored], path: Path, error: type[SealmarkError], remedy: str = "restore it"
+) -> Stored:
+    """A missing file gives the defaults. Any other fault raises `error`."""
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return kind()
+    except (OSError, ValidationError):
+        raise error(f"{path} is damaged or too new; {remedy}, or upgrade") from None

@@ -94,9 +94,9 @@ class Stack:
                 for option, model in plugin.models.items() if isinstance(plugin, HasModels) else ():
                     yield f"{role}.{option}", model, table.get(option, "")
 
-    def unpinned(self) -> list[str]:
-        """The options, as "table.key", whose model has no revision yet."""
-        return [name for name, _, reference in self.models() if not Pin.parse(reference).revision]
+    def unpinned(self) -> dict[str, str]:
+        """By option, as "table.key", each reference to a model that has no revision yet."""
+        return {name: ref for name, _, ref in self.models() if not Pin.parse(ref).revision}
 
     def pin_models(self, *, strict: bool, leave: Collection[object] = ()) -> Profile:
         """The profile with its models' revisions, except for the references to `leave`.
@@ -178,11 +178,7 @@ class StackBuilder:
         return Stack(profile, inverters=tuple(inverters), **roles)
 
     def _completed(self, role: str, table: Tables) -> Tables:
-        ours = (
-            {FROM_EFFORT: table.pop(FROM_EFFORT)}
-            if role == "inverter" and FROM_EFFORT in table
-            else {}
-        )
+        ours = {key: table.pop(key) for key in [FROM_EFFORT] if role == "inverter" and key in table}
         return self.factory(role, table).complete(table) | ours
 
     def _build(self, role: str, table: Tables, parts: Mapping[str, _Part]) -> _Part:

@@ -26,9 +26,9 @@ class Outcome:
 
 
 def conclude(
-    picture: Picture, result: Result, loaded_keys: Sequence[LoadedKey], options: Options
+    picture: Picture, result: Result, keys: Sequence[LoadedKey], options: Options
 ) -> Outcome:
-    steered = all(isinstance(one.stack.detector, Steerable) for one in loaded_keys)
+    steered = all(isinstance(one.stack.detector, Steerable) for one in keys)
     preview = preview_of(picture) if options.explain else None
     unmarked = Decision(
         path=picture.path,
@@ -38,7 +38,7 @@ def conclude(
         log10_p=result.log10_p,
         fpr=options.fpr,
         effort=Effort(options.effort),
-        keys_searched=tuple(one.key_id for one in loaded_keys),
+        keys_searched=tuple(one.key_id for one in keys),
         evidence=Evidence(picture.size, result.poses, steered, preview=preview),
         notes=tuple(skip_note(*skip) for skip in result.skipped.items()),
         attachments=picture.attachments,
@@ -51,14 +51,14 @@ def conclude(
     # A part that could not run might have found fault, so less installed never vouches for more.
     judgement = match.judgement if match.judgement and not result.skipped else _UNJUDGED
     findings, note = _findings(match, judgement)
-    verdict = findings.verdict(match.loaded_key.revoked)
+    verdict = findings.verdict(match.key.revoked)
     decision = replace(
         unmarked,
         verdict=verdict,
         findings=findings,
-        ok=verdict == match.loaded_key.stack.detector.best_verdict and not result.skipped,
+        ok=verdict == match.key.stack.detector.best_verdict and not result.skipped,
         angle=judgement.angle,
-        key_id=match.loaded_key.key_id,
+        key_id=match.key.key_id,
         seal_id=match.detection.seal_id,
         geometry=", ".join(match.trial.pose.describe()) or None,
         notes=(*unmarked.notes, note) if note else unmarked.notes,
@@ -70,12 +70,12 @@ def conclude(
 def _findings(match: Match, judgement: Judgement) -> tuple[Findings, str | None]:
     """The findings that the verdict rests on, and any note that they need."""
     findings = Findings(Finding.PASS, judgement.content, judgement.region)
-    verdict, detector = findings.verdict(), match.loaded_key.stack.detector
+    verdict, detector = findings.verdict(), match.key.stack.detector
 
     def rejudge(images: Sequence[Image.Image]) -> Iterator[Judgement]:
-        for vector in match.loaded_key.stack.embed(images):
-            meaning = ImageMeaning(match.loaded_key, vector.copy)
-            yield detector.judge(match.loaded_key.sampler_key, match.view, meaning, match.detection)
+        for vector in match.key.stack.embed(images):
+            meaning = ImageMeaning(match.key, vector.copy)
+            yield detector.judge(match.key.sampler_key, match.view, meaning, match.detection)
 
     if verdict in (Verdict.FORGED, Verdict.TAMPERED) and isinstance(detector, Lenient):
         accusation = Accusation(findings, match.view.image, not match.trial.pose.whole, rejudge)
@@ -89,7 +89,7 @@ def _findings(match: Match, judgement: Judgement) -> tuple[Findings, str | None]
 
 
 def _with_match(evidence: Evidence, match: Match, explain: bool) -> Evidence:
-    stack, judgement = match.loaded_key.stack, match.judgement or _UNJUDGED
+    stack, judgement = match.key.stack, match.judgement or _UNJUDGED
     if explain and match.view.embeddings and isinstance(stack.embedder, Describer):
         evidence = replace(evidence, caption=stack.embedder.describe([match.view.image])[0])
     calibration = stack.profile.calibration

@@ -36,8 +36,8 @@ class _Round:
 
 
 def _all_of(grid: Callable[[Sequence[Size], Image.Image], list[Pose]]) -> _Round:
-    def poses(loaded_keys: Sequence[LoadedKey], image: Image.Image) -> tuple[list[Pose], int]:
-        listed = grid(loaded_keys[0].stack.generator.sizes, image)
+    def poses(keys: Sequence[LoadedKey], image: Image.Image) -> tuple[list[Pose], int]:
+        listed = grid(keys[0].stack.generator.sizes, image)
         return listed, len(listed)
 
     return _Round(poses)
@@ -57,13 +57,13 @@ _ROUNDS = {
 
 
 def search(
-    loaded_keys: Sequence[LoadedKey], images: Sequence[Image.Image], fpr: float, effort: Effort
+    keys: Sequence[LoadedKey], images: Sequence[Image.Image], fpr: float, effort: Effort
 ) -> list[Result]:
-    side = max(max(size) for loaded_key in loaded_keys for size in loaded_key.stack.generator.sizes)
+    side = max(max(size) for key in keys for size in key.stack.generator.sizes)
     enough = min(_OVERSAMPLING * side, side + _MOST_SPARE_PIXELS)
     images = [_reduced(image, enough) for image in images]
-    budget = Budget(fpr, len(loaded_keys), len(_ROUNDS[effort]))
-    groups = grouped(loaded_keys, _models)
+    budget = Budget(fpr, len(keys), len(_ROUNDS[effort]))
+    groups = grouped(keys, _models)
     results = [Result()] * len(images)
     leads: list[list[Trial]] = [[] for _ in groups]
 
@@ -78,14 +78,14 @@ def search(
     return results
 
 
-def _models(loaded_key: LoadedKey) -> str:
+def _models(key: LoadedKey) -> str:
     """Keys that agree in this share every estimate."""
-    profile = loaded_key.stack.profile
+    profile = key.stack.profile
     return json.dumps([profile.generator, profile.inverter], sort_keys=True)
 
 
 def _try_round(
-    loaded_keys: Sequence[LoadedKey],
+    keys: Sequence[LoadedKey],
     current: _Round,
     images: Sequence[Image.Image],
     results: Sequence[Result],
@@ -93,39 +93,39 @@ def _try_round(
     effort: Effort,
 ) -> tuple[list[Result], list[Trial]]:
     """The first inverter, on the images with no match yet. Also gives each one's best trial."""
-    stages = sum(inverter.plugin.stages for inverter in loaded_keys[0].stack.inverters_at(effort))
+    stages = sum(inverter.plugin.stages for inverter in keys[0].stack.inverters_at(effort))
     results, trials = list(results), []
     for index, (image, result) in enumerate(zip(images, results, strict=True)):
         if result.match is None:
-            _run_drift_checks(loaded_keys, 0)
-            poses, reachable = current.poses(loaded_keys, image)
+            _run_drift_checks(keys, 0)
+            poses, reachable = current.poses(keys, image)
             results[index] = replace(result, poses=result.poses + reachable)
             share = budget.share(reachable, stages)
             trials += [Trial(index, image, pose, share, current.rough) for pose in poses]
-    return _try(loaded_keys, loaded_keys[0].stack.inverters[0], trials, results)
+    return _try(keys, keys[0].stack.inverters[0], trials, results)
 
 
 def _try_later_inverter(
-    loaded_keys: Sequence[LoadedKey], place: int, leads: Sequence[Trial], results: Sequence[Result]
+    keys: Sequence[LoadedKey], place: int, leads: Sequence[Trial], results: Sequence[Result]
 ) -> list[Result]:
     """On the best poses of images with no match, and on each match that is merely undecided."""
     trials = [trial for trial in leads if results[trial.index].match is None]
     for result in results:
         if not (match := result.match) or match.has(Finding.FAIL):
             continue
-        if result.in_doubt and any(match.loaded_key is loaded_key for loaded_key in loaded_keys):
+        if result.in_doubt and any(match.key is key for key in keys):
             trials.append(replace(match.trial, counts=False))
     if not trials:
         return list(results)
-    inverter = loaded_keys[0].stack.inverters[place]
+    inverter = keys[0].stack.inverters[place]
     try:
-        _run_drift_checks(loaded_keys, place)
+        _run_drift_checks(keys, place)
     except UnavailableError as error:
         wanting = {trial.index for trial in trials}
         return [
             r.without(inverter.name, error) if i in wanting else r for i, r in enumerate(results)
         ]
-    later, _ = _try(loaded_keys, inverter, trials, results)
+    later, _ = _try(keys, inverter, trials, results)
     return [
         new if new.match is old.match else _region_in_doubt(new)
         for old, new in zip(results, later, strict=True)
@@ -141,22 +141,22 @@ def _region_in_doubt(result: Result) -> Result:
     return replace(result, match=replace(match, judgement=judgement))
 
 
-def _run_drift_checks(loaded_keys: Sequence[LoadedKey], place: int) -> None:
-    for loaded_key in loaded_keys:
-        loaded_key.run_drift_check(loaded_key.stack.inverters[place])
+def _run_drift_checks(keys: Sequence[LoadedKey], place: int) -> None:
+    for key in keys:
+        key.run_drift_check(key.stack.inverters[place])
 
 
 def _try(
-    loaded_keys: Sequence[LoadedKey],
+    keys: Sequence[LoadedKey],
     inverter: ListedInverter,
     trials: Sequence[Trial],
     before: Sequence[Result],
 ) -> tuple[list[Result], list[Trial]]:
     """Run the trials, and then look again at each new match that needs it."""
-    results, best = run_trials(loaded_keys, inverter, trials, before)
+    results, best = run_trials(keys, inverter, trials, before)
     for old, match in zip(before, [result.match for result in results], strict=True):
         if match and match is not old.match and (again := _second_look(match)):
-            results, _ = run_trials([match.loaded_key], inverter, [again], results)
+            results, _ = run_trials([match.key], inverter, [again], results)
     return results, best
 
 
@@ -166,14 +166,14 @@ def _second_look(match: Match) -> Trial | None:
     A slightly wrong pose loses the mark near the edges, and fading loses it in coloured objects,
     both just as a paste would.
     """
-    trial, loaded_key, failed = match.trial, match.loaded_key, match.has(Finding.FAIL)
+    trial, key, failed = match.trial, match.key, match.has(Finding.FAIL)
     if not (trial.rough or failed or match.has(Finding.UNDECIDED)):
         return None
     rough = trial.rough or trial.pose.content != WHOLE
-    pose = steering.refine(loaded_key, trial.image, trial.pose, match.detection, rough)
+    pose = steering.refine(key, trial.image, trial.pose, match.detection, rough)
     aligned = match.view.image if pose == trial.pose else pose.align(trial.image)
     if failed:
-        aligned = steering.restore(loaded_key, aligned, pose, match.detection)
+        aligned = steering.restore(key, aligned, pose, match.detection)
     if aligned is match.view.image:
         return None
     return replace(trial, pose=pose, rough=False, counts=False, aligned=aligned)

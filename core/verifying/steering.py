@@ -24,15 +24,13 @@ _MAX_MOVES = 24
 _RESTORATION_GAIN = 1.0
 
 
-def shortlist(
-    loaded_keys: Sequence[LoadedKey], image: Image, slight: bool
-) -> tuple[list[Pose], int]:
+def shortlist(keys: Sequence[LoadedKey], image: Image, slight: bool) -> tuple[list[Pose], int]:
     """The likeliest rotations and crops under any of the keys, and how many were screened.
 
     With `slight`, only the first steps of each. The keys share a generator and their inverters.
     """
-    stack = loaded_keys[0].stack
-    if not any(isinstance(loaded_key.stack.detector, Steerable) for loaded_key in loaded_keys):
+    stack = keys[0].stack
+    if not any(isinstance(key.stack.detector, Steerable) for key in keys):
         return [], 0
     inverter = stack.inverters[0]
     encode = _posed_encoder(inverter, image)
@@ -50,7 +48,7 @@ def shortlist(
             poses = [family.pose for family in batch]
             encoded = encode(poses)
             moves = [(row, shift) for row, f in enumerate(batch) for shift in f.shifts]
-            for alike in grouped(loaded_keys, _screening):
+            for alike in grouped(keys, _screening):
                 if not isinstance(detector := alike[0].stack.detector, Steerable):
                     continue
                 whitened = _whiten(detector, inverter, encoded, poses)
@@ -63,16 +61,14 @@ def shortlist(
     return [family.member(shift) for _, family, shift in scored], count
 
 
-def refine(
-    loaded_key: LoadedKey, image: Image, start: Pose, detection: Detection, rough: bool
-) -> Pose:
+def refine(key: LoadedKey, image: Image, start: Pose, detection: Detection, rough: bool) -> Pose:
     """Climb to the pose that best fits a mark that was found. `rough` says that it is near."""
-    detector, inverter = loaded_key.stack.detector, loaded_key.stack.inverters[0]
+    detector, inverter = key.stack.detector, key.stack.inverters[0]
     if not isinstance(detector, Steerable):
         return start
 
     def scores(poses: Sequence[Pose]) -> list[float]:
-        return _fit(detector, loaded_key, detection, [pose.align(image) for pose in poses], poses)
+        return _fit(detector, key, detection, [pose.align(image) for pose in poses], poses)
 
     pose, (score,) = start, scores([start])
     steps = [cells * inverter.cell() for cells in (0.5, 0.2)]
@@ -90,20 +86,20 @@ def refine(
     return pose
 
 
-def restore(loaded_key: LoadedKey, aligned: Image, pose: Pose, detection: Detection) -> Image:
+def restore(key: LoadedKey, aligned: Image, pose: Pose, detection: Detection) -> Image:
     """The image with its colour or brightness restored, if that clearly brings out its mark."""
-    detector = loaded_key.stack.detector
+    detector = key.stack.detector
     if not (isinstance(detector, Steerable) and isinstance(detector, Lenient)):
         return aligned
     images = [aligned, *detector.restorations(aligned)]
-    scores = np.array(_fit(detector, loaded_key, detection, images, [pose] * len(images)))
+    scores = np.array(_fit(detector, key, detection, images, [pose] * len(images)))
     scores[0] += _RESTORATION_GAIN
     return images[int(scores.argmax())]
 
 
-def _screening(loaded_key: LoadedKey) -> str:
+def _screening(key: LoadedKey) -> str:
     """Keys that agree in this share their filtering."""
-    profile = loaded_key.stack.profile
+    profile = key.stack.profile
     return json.dumps([profile.hasher, profile.sampler, profile.detector], sort_keys=True)
 
 
@@ -126,14 +122,14 @@ def _posed_encoder(inverter: ListedInverter, image: Image) -> Callable[[Sequence
 
 def _fit(
     detector: Steerable,
-    loaded_key: LoadedKey,
+    key: LoadedKey,
     detection: Detection,
     aligned: Sequence[Image],
     poses: Sequence[Pose],
 ) -> list[float]:
-    inverter = loaded_key.stack.inverters[0]
+    inverter = key.stack.inverters[0]
     whitened = _whiten(detector, inverter, inverter.encode(aligned), poses)
-    return _screen(detector, loaded_key, whitened, detection)
+    return _screen(detector, key, whitened, detection)
 
 
 def _whiten(
@@ -146,7 +142,7 @@ def _whiten(
 
 
 def _screen(
-    detector: Steerable, loaded_key: LoadedKey, whitened: Floats, detection: Detection | None
+    detector: Steerable, key: LoadedKey, whitened: Floats, detection: Detection | None
 ) -> list[float]:
-    scores = detector.screen(loaded_key.sampler_key, whitened, detection)
+    scores = detector.screen(key.sampler_key, whitened, detection)
     return [float(score) for score in checked(scores, (len(whitened),), "detector")]

@@ -13,12 +13,12 @@ from sealmark.core.verifying.search import search
 
 
 def decide(
-    loaded_keys: Sequence[LoadedKey], read: Sequence[Picture | Failure], options: Options
+    keys: Sequence[LoadedKey], read: Sequence[Picture | Failure], options: Options
 ) -> list[Decision | Failure]:
     """Examine a batch, in which a picture that can't be read or computed fails alone."""
 
     def work(batch: Sequence[Picture]) -> list[Decision]:
-        outcomes = examine(loaded_keys, batch, options.fpr, Effort(options.effort), options.explain)
+        outcomes = examine(keys, batch, options.fpr, Effort(options.effort), options.explain)
         return [outcome.decision for outcome in outcomes]
 
     decisions = iter(isolating(work, [one for one in read if isinstance(one, Picture)]))
@@ -30,7 +30,7 @@ def decide(
 
 
 def examine(
-    loaded_keys: Sequence[LoadedKey],
+    keys: Sequence[LoadedKey],
     pictures: Sequence[Picture],
     fpr: float = DEFAULT_FPR,
     effort: Effort = Effort.QUICK,
@@ -39,8 +39,8 @@ def examine(
     """The search locates each picture, estimates its noise, detects the mark and checks content.
     The verdict follows from what it found. Nothing is recorded.
     """
-    results = search(loaded_keys, [picture.image for picture in pictures], fpr, effort)
+    results = search(keys, [picture.image for picture in pictures], fpr, effort)
     return [
-        conclude(picture, result, loaded_keys, Options(fpr, effort, explain))
+        conclude(picture, result, keys, Options(fpr, effort, explain))
         for picture, result in zip(pictures, results, strict=True)
     ]

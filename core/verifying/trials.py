@@ -41,7 +41,7 @@ class Trial:
 class Test:
     """What one key's detector said of one trial."""
 
-    loaded_key: LoadedKey
+    key: LoadedKey
     trial: Trial
     view: View
     detection: Detection
@@ -95,14 +95,11 @@ class Result:
         """Once a mark is found, only a clearer view of that key's mark takes its place."""
         if self.match is None or not test.detection.found:
             return test.detection.found
-        return (
-            test.loaded_key is self.match.loaded_key
-            and test.detection.score > self.match.detection.score
-        )
+        return test.key is self.match.key and test.detection.score > self.match.detection.score
 
 
 def run_trials(
-    loaded_keys: Sequence[LoadedKey],
+    keys: Sequence[LoadedKey],
     inverter: ListedInverter,
     trials: Sequence[Trial],
     results: Sequence[Result],
@@ -113,18 +110,18 @@ def run_trials(
     """
     results = list(results)
     leaders: dict[int, Test] = {}
-    views = _first_views(loaded_keys[0], inverter, trials)
+    views = _first_views(keys[0], inverter, trials)
     for stage in range(inverter.plugin.stages):
         finds: dict[int, Test] = {}
-        for test in _tests(loaded_keys, views):
+        for test in _tests(keys, views):
             index, result = test.trial.index, results[test.trial.index]
-            if result.match and result.match.loaded_key is not test.loaded_key:
+            if result.match and result.match.key is not test.key:
                 continue
             results[index] = result.after(inverter.stage_name(stage)).counting(test)
             leaders[index] = max(leaders.get(index, test), test, key=lambda t: t.detection.score)
             if result.is_beaten_by(test):
                 finds[index] = min(finds.get(index, test), test, key=lambda t: t.detection.log10_p)
-        for same_key in grouped(finds.values(), lambda test: test.loaded_key.key_id):
+        for same_key in grouped(finds.values(), lambda test: test.key.key_id):
             results = _judged(same_key, results)
         doubted = [test for index, test in leaders.items() if results[index].in_doubt]
         views = _later_views(inverter, doubted, stage + 1)
@@ -135,11 +132,9 @@ Views = Iterator[list[tuple[Trial, View]]]
 """In batches that are made as they are needed: at full size, each view takes megabytes."""
 
 
-def _first_views(loaded_key: LoadedKey, inverter: ListedInverter, trials: Sequence[Trial]) -> Views:
+def _first_views(key: LoadedKey, inverter: ListedInverter, trials: Sequence[Trial]) -> Views:
     for same_size in grouped(trials, lambda trial: trial.pose.canvas):
-        for batch in batched(
-            same_size, 1 if inverter.reads_pixels else loaded_key.stack.batch_size
-        ):
+        for batch in batched(same_size, 1 if inverter.reads_pixels else key.stack.batch_size):
             images = [trial.aligned or trial.pose.align(trial.image) for trial in batch]
             encoded = inverter.encode(images)
             valid = [trial.pose.covered(*encoded.shape[2:]) for trial in batch]
@@ -157,27 +152,27 @@ def _later_views(inverter: ListedInverter, earlier: Sequence[Test], stage: int) 
         ]
 
 
-def _tests(loaded_keys: Sequence[LoadedKey], batches: Views) -> Iterator[Test]:
+def _tests(keys: Sequence[LoadedKey], batches: Views) -> Iterator[Test]:
     for batch in batches:
-        for loaded_key in loaded_keys:
-            detector = loaded_key.stack.detector
+        for key in keys:
+            detector = key.stack.detector
             if detector.needs_meaning == "to-find":
-                _embed(loaded_key, [view for _, view in batch])
+                _embed(key, [view for _, view in batch])
             for trial, view in batch:
-                meaning = _meaning(loaded_key, view)
-                detection = detector.find(loaded_key.sampler_key, view, meaning, trial.share.fpr)
+                meaning = _meaning(key, view)
+                detection = detector.find(key.sampler_key, view, meaning, trial.share.fpr)
                 if math.isnan(detection.score + detection.log10_p):
                     raise ComputeError("the detector gave NaN; check that plugin")
-                yield Test(loaded_key, trial, view, detection)
+                yield Test(key, trial, view, detection)
 
 
 def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:
     """The results with these finds as their matches. All are of one key."""
-    loaded_key, results = finds[0].loaded_key, list(results)
-    detector, lacking = loaded_key.stack.detector, None
+    key, results = finds[0].key, list(results)
+    detector, lacking = key.stack.detector, None
     if detector.needs_meaning == "to-judge":
         try:
-            _embed(loaded_key, [test.view for test in finds])
+            _embed(key, [test.view for test in finds])
         except UnavailableError as error:
             lacking = error.with_traceback(None)
     for test in finds:
@@ -185,27 +180,27 @@ def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:
         if lacking:
             result = result.without(EMBEDDER, lacking)
         else:
-            meaning = _meaning(loaded_key, test.view)
-            judgement = detector.judge(loaded_key.sampler_key, test.view, meaning, test.detection)
+            meaning = _meaning(key, test.view)
+            judgement = detector.judge(key.sampler_key, test.view, meaning, test.detection)
             result = result if detector.needs_meaning == "never" else result.after(EMBEDDER)
-        match = Match(loaded_key, test.trial, test.view, test.detection, judgement)
+        match = Match(key, test.trial, test.view, test.detection, judgement)
         results[test.trial.index] = replace(result, match=match)
     return results
 
 
-def _embed(loaded_key: LoadedKey, views: Iterable[View]) -> None:
+def _embed(key: LoadedKey, views: Iterable[View]) -> None:
     """Keep each view's embedding with it, for every key that has this embedder."""
-    loaded_key.run_drift_check(EMBEDDER)
-    name = json.dumps(loaded_key.stack.profile.embedder)
+    key.run_drift_check(EMBEDDER)
+    name = json.dumps(key.stack.profile.embedder)
     if views := [view for view in views if name not in view.embeddings]:
-        vectors = loaded_key.stack.embed([view.image for view in views])
+        vectors = key.stack.embed([view.image for view in views])
         for view, vector in zip(views, vectors, strict=True):
             view.embeddings[name] = vector
 
 
-def _meaning(loaded_key: LoadedKey, view: View) -> ImageMeaning:
+def _meaning(key: LoadedKey, view: View) -> ImageMeaning:
     def embedding() -> Floats:
-        _embed(loaded_key, [view])
-        return view.embeddings[json.dumps(loaded_key.stack.profile.embedder)]
+        _embed(key, [view])
+        return view.embeddings[json.dumps(key.stack.profile.embedder)]
 
-    return ImageMeaning(loaded_key, embedding)
+    return ImageMeaning(key, embedding)

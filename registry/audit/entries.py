@@ -51,7 +51,7 @@ def profile_digest(profile: Profile) -> str:
 def decision_entries(
     decisions: Sequence[Decision], loaded_keys: Sequence[LoadedKey], time: datetime
 ) -> list[Entry]:
-    keys = {loaded_key.key_id: _searched(loaded_key) for loaded_key in loaded_keys}
+    keys = {key.key_id: _searched(key) for key in loaded_keys}
     return [
         _header("decision", time)
         | {
@@ -75,13 +75,13 @@ def key_entry(key_id: str, event: str, time: datetime) -> Entry:
     return _header("key", time) | {"key_id": key_id, "event": event}
 
 
-def _searched(loaded_key: LoadedKey) -> Entry:
-    profile = loaded_key.stack.profile
+def _searched(key: LoadedKey) -> Entry:
+    profile = key.stack.profile
     thresholds = profile.calibration.thresholds if profile.calibration else {}
     return {
-        "id": loaded_key.key_id,
+        "id": key.key_id,
         "profile": profile_digest(profile),
-        "revoked": loaded_key.revoked,
+        "revoked": key.revoked,
         "thresholds": {name: repr(value) for name, value in thresholds.items()},
     }
 

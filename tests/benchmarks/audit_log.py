@@ -49,14 +49,14 @@ def overhead(corpus: Corpus, scratch: Path) -> None:
 
 
 def scale(corpus: Corpus, scratch: Path) -> None:
-    decision, loaded_keys = (
+    decision, keys = (
         corpus.home.verify(images(corpus.sealed(200))[0]),
         corpus.home.keys.load_all(),
     )
 
     def append(log: AuditLog, count: int) -> None:
         decisions = [replace(decision, sha256=random.bytes(32).hex()) for _ in range(count)]
-        log.append(entries.decision_entries(decisions, loaded_keys, datetime.now(UTC)))
+        log.append(entries.decision_entries(decisions, keys, datetime.now(UTC)))
 
     logs = {size: AuditLog.enable(scratch / str(size)) for size in SIZES}
     for size, log in logs.items():

@@ -65,7 +65,7 @@ def _save(folder: Path) -> None:
     processor.save_pretrained(folder / "blip")
 
 
-def loaded_key(builder: StackBuilder, folder: Path, scheme: str) -> LoadedKey:
+def load_key(builder: StackBuilder, folder: Path, scheme: str) -> LoadedKey:
     if not (folder / "blip").exists():
         _save(folder)
     settings = [

@@ -68,10 +68,10 @@ GEOMETRY: dict[str, Callable[[Image], Image]] = {
 class Case:
     picture: RealPicture
     image: Image
-    loaded_key: LoadedKey
+    key: LoadedKey
 
     def examine(self, image: Image, effort: Effort = Effort.NORMAL) -> Outcome:
-        return examine([self.loaded_key], [read_image(image)], effort=effort)[0]
+        return examine([self.key], [read_image(image)], effort=effort)[0]
 
 
 @dataclass(frozen=True)
@@ -90,12 +90,12 @@ class Benchmark:
     def cases(self, *settings: str) -> Iterator[Case]:
         """Each picture, while a fresh key's mark is planted in it."""
         for picture in real_pictures(self.pictures):
-            image, loaded_key = (
+            image, key = (
                 picture.image(),
                 LoadedKey.of(Key(random.bytes(32)), self.stack(picture, settings)),
             )
-            with planted(loaded_key, image, picture.noise(), int(random.integers(2**32))):
-                yield Case(picture, image, loaded_key)
+            with planted(key, image, picture.noise(), int(random.integers(2**32))):
+                yield Case(picture, image, key)
 
     def z(self) -> None:
         """Against the whole initial noise."""
@@ -125,14 +125,11 @@ class Benchmark:
         found = count = 0
         for case in self.cases():
             others = [
-                LoadedKey.of(Key(random.bytes(32)), case.loaded_key.stack)
-                for _ in range(OTHER_KEYS)
+                LoadedKey.of(Key(random.bytes(32)), case.key.stack) for _ in range(OTHER_KEYS)
             ]
             for other in others:
                 found += (
-                    replace(case, loaded_key=other)
-                    .examine(case.image, Effort.QUICK)
-                    .decision.key_id
+                    replace(case, key=other).examine(case.image, Effort.QUICK).decision.key_id
                     is not None
                 )
                 count += 1

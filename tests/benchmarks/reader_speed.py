@@ -93,17 +93,17 @@ def vae(pictures: Path, folder: Path) -> None:
         pixels = torch.tensor(np.float32(image) / 127.5 - 1).permute(2, 0, 1)[None]
         return encoder.encode(pixels).latent_dist.mode().numpy() * encoder.config.scaling_factor
 
-    def find(loaded_key: LoadedKey, image: Image.Image) -> None:
+    def find(key: LoadedKey, image: Image.Image) -> None:
         tapes._recent_tape.cache_clear()  # every picture has a nonce, and so tapes, of its own
-        view = View(loaded_key.stack.inverters[0].encode([image])[0], image, valid, white=True)
-        assert loaded_key.stack.detector.find(loaded_key.sampler_key, view, None, 1e-6).seal_id
+        view = View(key.stack.inverters[0].encode([image])[0], image, valid, white=True)
+        assert key.stack.detector.find(key.sampler_key, view, None, 1e-6).seal_id
 
     for picture in square[:: len(square) // VAE_PICTURES][:VAE_PICTURES]:
         image, stack = picture.image(), Benchmark(pictures, folder).stack(picture)
-        loaded_key = LoadedKey.of(Key.random(), stack)
+        key = LoadedKey.of(Key.random(), stack)
         latents, slow = encode(image), seconds(partial(encode, image), repeats=1)[0]
-        with planted(loaded_key, image, picture.noise(), 0):
-            (fast,) = seconds(partial(find, loaded_key, image), repeats=9)
+        with planted(key, image, picture.noise(), 0):
+            (fast,) = seconds(partial(find, key, image), repeats=9)
         estimates = whitening.sharp(latents, valid[None]), stack.inverters[0].encode([image])
         scores = (f"{np.vdot(unit(one), picture.noise()):.0f}" for one in estimates)
         times = f"{slow:.1f} s", f"{1000 * fast:.0f} ms", f"{slow / fast:.0f}"

@@ -38,7 +38,7 @@ COMMAND = Path(sys.executable).with_name("sealmark")
 
 
 @cache
-def loaded_key(model: str, scheme: str = "seal-beacon", *settings: str) -> LoadedKey:
+def load_key(model: str, scheme: str = "seal-beacon", *settings: str) -> LoadedKey:
     profile = compose(BUILDER, model, scheme, settings=settings)
     return LoadedKey.of(Key.random(), BUILDER.assemble(profile))
 
@@ -54,16 +54,14 @@ def requests(one: LoadedKey, count: int) -> list[Request]:
 @cache
 def sealed(model: str, count: int = 8) -> list[Sealed]:
     return [
-        s
-        for s in seal(loaded_key(model), requests(loaded_key(model), count))
-        if isinstance(s, Sealed)
+        s for s in seal(load_key(model), requests(load_key(model), count)) if isinstance(s, Sealed)
     ]
 
 
 def verify(
-    loaded_keys: Sequence[LoadedKey], images: Sequence[bytes | Image], effort: str = "normal"
+    keys: Sequence[LoadedKey], images: Sequence[bytes | Image], effort: str = "normal"
 ) -> list[bool]:
-    outcomes = examine(loaded_keys, [read_image(image) for image in images], effort=Effort(effort))
+    outcomes = examine(keys, [read_image(image) for image in images], effort=Effort(effort))
     return [outcome.decision.ok for outcome in outcomes]
 
 
@@ -87,31 +85,29 @@ def verifying() -> None:
     """`seal` is timed at `quick`: that is all that it does for an image that it finds."""
     rows = []
     for model, repeats in (("mini", 5), ("cifar10", 1)):
-        ours, made = loaded_key(model), sealed(model)
+        ours, made = load_key(model), sealed(model)
         files, images = [one.png for one in made], [one.image for one in made]
-        verify([loaded_key(model, "seal", "inverter.steps=1")], files, "quick")
+        verify([load_key(model, "seal", "inverter.steps=1")], files, "quick")
         assert all(verify([ours], files))
         fast = seconds(partial(verify, [ours], files), partial(floor, ours, images), repeats=5)
-        slow = seconds(
-            partial(verify, [loaded_key(model, "seal")], files, "quick"), repeats=repeats
-        )
+        slow = seconds(partial(verify, [load_key(model, "seal")], files, "quick"), repeats=repeats)
         rows.append(verifying_row(f"`{model}`", *(value / len(made) for value in (*fast, *slow))))
     table(VERIFYING, rows)
 
 
 def unmarked() -> None:
-    ours, images = loaded_key("cifar10"), photo_crops(4, 32, np.random.default_rng(0))
+    ours, images = load_key("cifar10"), photo_crops(4, 32, np.random.default_rng(0))
     twenty = [LoadedKey.of(Key.random(), ours.stack) for _ in range(20)]
     verify(twenty, images[:1], "quick")
     one, many = seconds(partial(verify, twenty[:1], images), partial(verify, twenty, images))
-    (theirs,) = seconds(partial(verify, [loaded_key("cifar10", "seal")], images[:1]), repeats=1)
+    (theirs,) = seconds(partial(verify, [load_key("cifar10", "seal")], images[:1]), repeats=1)
     cells = f"{one / 4:.2f} s", f"{theirs:.1f} s", f"{many / 4:.2f} s", f"{many / one:.2f}"
     table(["Model", "One key", "`seal`", "Twenty keys", "Twenty over one"], [["`cifar10`", *cells]])
 
 
 def sealing() -> None:
     """At 50 steps, over all the prompts, so that retries weigh what they usually do."""
-    one, made = loaded_key("mini", "seal-beacon", "generator.steps=50"), []
+    one, made = load_key("mini", "seal-beacon", "generator.steps=50"), []
     asked = requests(one, len(PROMPTS))
     seal(one, asked[:1])
 
@@ -125,7 +121,7 @@ def sealing() -> None:
 
 
 def full() -> None:
-    ours, theirs = (full_size.loaded_key(BUILDER, FOLDER, name) for name in ("seal-beacon", "seal"))
+    ours, theirs = (full_size.load_key(BUILDER, FOLDER, name) for name in ("seal-beacon", "seal"))
     clock, asked, made = full_size.Clock(), requests(ours, 1), []
     sparing = clock.replaying if pick_device(None).type == "cpu" else torch.no_grad
     floor(ours, photo_crops(1, 512, np.random.default_rng(0)))
@@ -156,7 +152,7 @@ def noise() -> None:
     vector, rows, tokens = np.full(768, 768**-0.5, np.float32), [], iter(range(10**6))
     shapes = (4, 32, 32), (4, 64, 64), (4, 128, 128), (16, 128, 128)
     for scheme in ("seal-beacon", "seal"):
-        one = loaded_key("mini", scheme, "embedder.captions=2", "calibration.region=1")
+        one = load_key("mini", scheme, "embedder.captions=2", "calibration.region=1")
 
         def build(shape: tuple[int, ...], one: LoadedKey = one) -> None:
             own, token = seed_noise(0, 1, *shape), b"%d" % next(tokens)
@@ -176,7 +172,7 @@ def start() -> None:
 def memory() -> None:
     store = Store(FOLDER / "home", BUILDER.catalog)
     if not store.exists:
-        store.create(loaded_key("mini").stack)
+        store.create(load_key("mini").stack)
     files = [
         one.png
         for one in store.open().generate_many(PROMPTS[:16], seed=1)
@@ -201,7 +197,7 @@ def profile() -> None:
     """Where verifying clean images on `mini` spends its time."""
     files, profiler = [one.png for one in sealed("mini")], cProfile.Profile()
     for _ in range(5):
-        profiler.runcall(verify, [loaded_key("mini")], files)
+        profiler.runcall(verify, [load_key("mini")], files)
     profiler.dump_stats(FOLDER / "verify.prof")
     total = (stats := pstats.Stats(profiler)).total_tt
     spent = {(Path(path).name, name): row[3] for (path, _, name), row in stats.stats.items()}

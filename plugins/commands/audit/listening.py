@@ -20,7 +20,7 @@ from sealmark.registry.keyring import State
 @dataclass
 class _Open:
     log: AuditLog
-    loaded_keys: list[LoadedKey] = field(default_factory=list)
+    keys: list[LoadedKey] = field(default_factory=list)
     """Those whose states and profiles are on record."""
 
 
@@ -28,19 +28,19 @@ _open: weakref.WeakKeyDictionary[Home, _Open] = weakref.WeakKeyDictionary()
 
 
 def log_decisions(
-    home: Home, decisions: Sequence[Decision], loaded_keys: Sequence[LoadedKey]
+    home: Home, decisions: Sequence[Decision], keys: Sequence[LoadedKey]
 ) -> list[str]:
     if home not in _open:
         _open[home] = _Open(AuditLog.open(home.path))
         weakref.finalize(home, _open[home].log.close)
     state, now = _open[home], datetime.now(UTC)
     news = []
-    if list(map(id, loaded_keys)) != list(map(id, state.loaded_keys)):
-        for loaded_key in loaded_keys:
-            state.log.folder.keep_profile(loaded_key.stack.profile)
-        news = _news(state.log, (KeyEvent(s.key_id, s.state) for s in reversed(loaded_keys)), now)
-    receipts = state.log.append(news + entries.decision_entries(decisions, loaded_keys, now))
-    state.loaded_keys = list(loaded_keys)
+    if list(map(id, keys)) != list(map(id, state.keys)):
+        for key in keys:
+            state.log.folder.keep_profile(key.stack.profile)
+        news = _news(state.log, (KeyEvent(s.key_id, s.state) for s in reversed(keys)), now)
+    receipts = state.log.append(news + entries.decision_entries(decisions, keys, now))
+    state.keys = list(keys)
     return receipts[len(news) :]
 
 

@@ -44,7 +44,7 @@ def replay(catalog: Catalog, index: int, image: Path) -> int:
                 out, f"entry {index} is about another image, with SHA-256 {entry['sha256']}"
             )
         own = {key.id: key for key in store.keyring().keys}
-        loaded_keys = []
+        keys = []
         for searched in entry["keys"]:
             if (key := own.get(searched["id"])) is None:
                 raise AuditError(f"key {searched['id']} is not in this home; import it")
@@ -52,10 +52,10 @@ def replay(catalog: Catalog, index: int, image: Path) -> int:
             state = "revoked" if searched["revoked"] else "retired"
             loaded_key = store.load_key(key, stack)
             check = partial(_check_as_then, loaded_key, entry.get("skipped", ()))
-            loaded_keys.append(replace(loaded_key, state=state, run_drift_check=check))
+            keys.append(replace(loaded_key, state=state, run_drift_check=check))
         with out.progress("Deciding again"):
             picture, effort = read_image(image), Effort(entry["effort"])
-            decision = examine(loaded_keys, [picture], float(entry["fpr"]), effort)[0].decision
+            decision = examine(keys, [picture], float(entry["fpr"]), effort)[0].decision
         if not set(decision.skipped) <= set(entry.get("skipped", ())):
             raise UnavailableError(
                 f"entry {index} used more than can run here. {decision.notes[0][:-1]}"

@@ -24,9 +24,8 @@ from sealmark.plugins.commands.evaluate.quality import FEATURES, Quality
 from sealmark.plugins.commands.evaluate.run import run_variant
 from sealmark.plugins.commands.evaluate.series import Record
 from sealmark.plugins.lib.calibration.procedure import MIN_PROMPTS
-from sealmark.plugins.lib.cli.hardware import Command
+from sealmark.plugins.lib.cli.options import Command, search_options
 from sealmark.plugins.lib.cli.research import chosen_stack, given_prompts, research_options
-from sealmark.plugins.lib.cli.searching import search_options
 from sealmark.plugins.lib.ray.options import pool_at, ray_options
 from sealmark.plugins.lib.weights.libraries import require_libraries
 

@@ -61,8 +61,8 @@ def verify(
     rows: Sequence[tuple[Image.Image, Image.Image | None]],
 ) -> list[Item]:
     """Each row is an image, and the true mask of what was pasted on it."""
-    loaded_key = LoadedKey.of(_key("evaluation", seed), builder.assemble(profile))
-    outcomes = examine([loaded_key], [read_image(image) for image, _ in rows], fpr, effort)
+    key = LoadedKey.of(_key("evaluation", seed), builder.assemble(profile))
+    outcomes = examine([key], [read_image(image) for image, _ in rows], fpr, effort)
     return [Item(_measured(o, truth)) for o, (_, truth) in zip(outcomes, rows, strict=True)]
 
 

@@ -13,7 +13,7 @@ from sealmark.core.errors import ItemError, RequestError, SelfCheckError
 from sealmark.core.io.files import prepare_folder, write_new
 from sealmark.core.io.text import read_prompts
 from sealmark.core.sealing.steps import Sealed
-from sealmark.plugins.lib.cli.hardware import hardware_options
+from sealmark.plugins.lib.cli.options import hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
 MAX_IMAGES = 1_000_000

@@ -19,8 +19,7 @@ from sealmark.core.io.images import saved
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import Labels, Options
 from sealmark.plugins.commands.everyday.report import Report
-from sealmark.plugins.lib.cli.hardware import hardware_options
-from sealmark.plugins.lib.cli.searching import search_options
+from sealmark.plugins.lib.cli.options import hardware_options, search_options
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.plugins.lib.ray.options import LOCAL, pool_at, ray_options
 from sealmark.plugins.lib.ray.verifying import verify_on

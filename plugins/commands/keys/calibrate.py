@@ -15,7 +15,7 @@ from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.roles import Steerable
 from sealmark.plugins.lib.calibration.procedure import calibrate as run_procedure
 from sealmark.plugins.lib.calibration.reader import USEFUL_Z
-from sealmark.plugins.lib.cli.hardware import hardware_options
+from sealmark.plugins.lib.cli.options import hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
 SHORT_COUNT = 24
@@ -62,16 +62,14 @@ def calibrate(
     store = default_store(catalog)
     with terminal() as out:
         home = store.open(**hardware)
-        loaded_key = home.keys.load_active()
-        old, detector = loaded_key.stack.profile, loaded_key.stack.detector
+        key = home.keys.load_active()
+        old, detector = key.stack.profile, key.stack.detector
         # The other schemes stay as their papers have them.
-        new_reader |= (
-            isinstance(detector, Steerable) and not loaded_key.stack.inverters[0].reads_pixels
-        )
+        new_reader |= isinstance(detector, Steerable) and not key.stack.inverters[0].reads_pixels
         new = run_calibration(out, home.builder, old, prompts, count, seed, keep_centre, new_reader)
         if new.calibration and new.frozen_settings() == old.frozen_settings():
-            store.update_profile(loaded_key.key_id, home.builder, new)
-            out.say(f"Saved the thresholds in {store.profile_path(loaded_key.key_id)}.")
+            store.update_profile(key.key_id, home.builder, new)
+            out.say(f"Saved the thresholds in {store.profile_path(key.key_id)}.")
         else:
             key_id = store.rotate(home.builder.assemble(new))
             out.say("The new centre starts key ", (key_id, "bold"), ". Old images keep verifying.")

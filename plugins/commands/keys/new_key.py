@@ -7,12 +7,11 @@ import click
 from sealmark.core.cli.terminal import Terminal
 from sealmark.core.errors import ProfileError
 from sealmark.core.profiles.composing import compose
-from sealmark.core.profiles.pins import Pin
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.plugins.commands.keys.calibrate import SHORT_COUNT, run_calibration
 from sealmark.plugins.lib.calibration.procedure import takes_calibration
-from sealmark.plugins.lib.cli.hardware import Command
+from sealmark.plugins.lib.cli.options import Command
 from sealmark.plugins.lib.cli.session import start_log
 from sealmark.registry.store import Store
 
@@ -83,9 +82,7 @@ def describe(out: Terminal, store: Store, key_id: str, stack: Stack) -> None:
     out.say("Back it up with `sealmark keys export`, and keep it private: it verifies and seals.")
     if profile.calibration and not profile.calibration.fitted:
         out.say("Some of its thresholds are uncalibrated; `sealmark calibrate` fits them.")
-    if unpinned := [
-        reference for _, _, reference in stack.models() if not Pin.parse(reference).revision
-    ]:
+    if unpinned := stack.unpinned().values():
         out.say(
             f"Its first sealing will fetch and pin {' and '.join(unpinned)}. Until then, you can "
             "point the profile at a local copy."

@@ -15,8 +15,7 @@ from sealmark.core.verdict import Effort
 from sealmark.core.verifying.options import require_rate
 from sealmark.core.verifying.reading import muting_pillow
 from sealmark.plugins.commands.serve.tokens import Tokens
-from sealmark.plugins.lib.cli.hardware import hardware_options
-from sealmark.plugins.lib.cli.searching import search_options
+from sealmark.plugins.lib.cli.options import hardware_options, search_options
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.registry.audit.folder import AuditFolder
 
@@ -105,8 +104,8 @@ def serve(
                 log.head()
         listener = _bound(host, port)
         with out.progress("Loading the models"):
-            for loaded_key in home.keys.load_all():
-                loaded_key.warm_up(Effort(effort))
+            for key in home.keys.load_all():
+                key.warm_up(Effort(effort))
     config = uvicorn.Config(
         create_app(home, access, fpr, Effort(effort), queue),
         log_level="warning",

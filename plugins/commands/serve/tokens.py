@@ -11,7 +11,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 
 from sealmark.core.errors import KeyringError, RequestError, choices
 from sealmark.core.io.files import locked, replace_file
-from sealmark.core.io.stored import read_stored
+from sealmark.core.io.text import read_stored
 from sealmark.core.verifying.options import Labels
 
 LOCAL_ACTOR = "local"

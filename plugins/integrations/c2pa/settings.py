@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict
 
 from sealmark.core.errors import ProfileError
 from sealmark.core.io.files import locked, replace_file
-from sealmark.core.io.stored import read_stored
+from sealmark.core.io.text import read_stored
 
 _NAME = "c2pa.json"
 

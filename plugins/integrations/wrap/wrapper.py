@@ -42,27 +42,25 @@ class SealingPipeline:
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         home, pipeline = self._home, self.__wrapped__
         vars(self)["sealed"] = []
-        loaded_key = home.keys.load_active()
-        generator = _generator_for(loaded_key.stack, pipeline)
+        key = home.keys.load_active()
+        generator = _generator_for(key.stack, pipeline)
         call = Call.bind(pipeline, arguments, options)
-        size = home.declared_size(loaded_key, call.size)
+        size = home.declared_size(key, call.size)
         with runtime.inference():
             require_deterministic(pipeline, call)
             state = read_state(pipeline)
             borrowed = self._shared.borrow(
-                generator, pipeline, state, not loaded_key.stack.inverters[0].reads_pixels
+                generator, pipeline, state, not key.stack.inverters[0].reads_pixels
             )
-        stack = home.builder.assemble(loaded_key.stack.profile, borrowed)
-        loaded_key = replace(
-            loaded_key, stack=stack, run_drift_check=partial(_check_unborrowed, loaded_key)
-        )
+        stack = home.builder.assemble(key.stack.profile, borrowed)
+        key = replace(key, stack=stack, run_drift_check=partial(_check_unborrowed, key))
         requests = [
             Request(call.prompt(row), seed, size, call.variation(row, state.digest))
             for row, seed in enumerate(call.draw_seeds())
         ]
         renderer = _Renderer(pipeline, call, borrowed, requests)
         try:
-            results = seal(loaded_key, requests, renderer)
+            results = seal(key, requests, renderer)
         finally:
             pipeline.maybe_free_model_hooks()
         for result in results:
@@ -146,10 +144,10 @@ class _Renderer:
         return runtime.to_images(2 * pixels - 1)
 
 
-def _check_unborrowed(loaded_key: LoadedKey, part: Part) -> None:
+def _check_unborrowed(key: LoadedKey, part: Part) -> None:
     """Checking any other inverter would load the weights that were borrowed."""
     if isinstance(part, str) or part.reads_pixels:
-        loaded_key.run_drift_check(part)
+        key.run_drift_check(part)
 
 
 def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:

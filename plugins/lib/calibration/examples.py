@@ -25,7 +25,7 @@ class Examples:
 
 
 def make_examples(
-    loaded_key: LoadedKey,
+    key: LoadedKey,
     requests: Sequence[Request],
     random: np.random.Generator,
     advance: Callable[[], None],
@@ -33,11 +33,11 @@ def make_examples(
     examples = Examples()
     prompts = list(dict.fromkeys(request.prompt for request in requests))
     for batch in batched(requests):
-        sealed = seal_once(loaded_key, batch)
+        sealed = seal_once(key, batch)
         images = [one.image for one in sealed]
         others = [unrelated_prompt(request.prompt, prompts, random) for request in batch]
         examples.sealed += sealed
-        examples.forged += reuse_noise(loaded_key.stack.generator, images, others)
+        examples.forged += reuse_noise(key.stack.generator, images, others)
         for image in images:
             examples.worn.append(_worn_copies(image, random))
             advance()

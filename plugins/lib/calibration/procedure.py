@@ -66,9 +66,9 @@ def calibrate(
         if reader.z >= USEFUL_Z:
             profile = with_reader(stack, reader.table)
     profile = profile.calibrated(fit(builder, profile, root, seen, random, keep_centre, advance))
-    loaded_key = LoadedKey.of(root, builder.assemble(profile))
-    examples = make_examples(loaded_key, unseen, random, advance)
-    return Calibrated(profile, _errors(loaded_key, examples, random, advance), reader)
+    key = LoadedKey.of(root, builder.assemble(profile))
+    examples = make_examples(key, unseen, random, advance)
+    return Calibrated(profile, _errors(key, examples, random, advance), reader)
 
 
 def takes_calibration(builder: StackBuilder, profile: Profile) -> bool:
@@ -92,15 +92,13 @@ def fit(
         centre = _centre(stack, seen)
 
     # With no thresholds, the detector measures and accuses no one.
-    loaded_key = LoadedKey.of(
-        root, builder.assemble(profile.calibrated(Calibration(centre=centre)))
-    )
-    examples = make_examples(loaded_key, seen, random, advance)
-    clean = _judgements(loaded_key, [sealed.image for sealed in examples.sealed])
-    forged = _judgements(loaded_key, examples.forged)
+    key = LoadedKey.of(root, builder.assemble(profile.calibrated(Calibration(centre=centre))))
+    examples = make_examples(key, seen, random, advance)
+    clean = _judgements(key, [sealed.image for sealed in examples.sealed])
+    forged = _judgements(key, examples.forged)
     honest = [*clean]
     for copies in examples.worn:
-        honest += _judgements(loaded_key, copies)
+        honest += _judgements(key, copies)
         advance()
     accept = reject = None
     if measures_angles:
@@ -163,13 +161,13 @@ def _centre(stack: Stack, requests: Sequence[Request]) -> str | None:
     return None if centre is None else Calibration.encode_centre(centre)
 
 
-def _outcomes(loaded_key: LoadedKey, images: Sequence[Image]) -> list[Outcome]:
-    return [o for batch in batched(map(read_image, images)) for o in examine([loaded_key], batch)]
+def _outcomes(key: LoadedKey, images: Sequence[Image]) -> list[Outcome]:
+    return [o for batch in batched(map(read_image, images)) for o in examine([key], batch)]
 
 
-def _judgements(loaded_key: LoadedKey, images: Sequence[Image]) -> list[Judgement]:
+def _judgements(key: LoadedKey, images: Sequence[Image]) -> list[Judgement]:
     """Of those images in which the mark is found."""
-    return [outcome.judgement for outcome in _outcomes(loaded_key, images) if outcome.judgement]
+    return [outcome.judgement for outcome in _outcomes(key, images) if outcome.judgement]
 
 
 def _angles(judgements: Sequence[Judgement]) -> list[float]:
@@ -177,17 +175,12 @@ def _angles(judgements: Sequence[Judgement]) -> list[float]:
 
 
 def _errors(
-    loaded_key: LoadedKey,
-    examples: Examples,
-    random: np.random.Generator,
-    advance: Callable[[], None],
+    key: LoadedKey, examples: Examples, random: np.random.Generator, advance: Callable[[], None]
 ) -> dict[str, Rate]:
     def verdicts(images: Sequence[Image]) -> list[Verdict]:
-        return [outcome.decision.verdict for outcome in _outcomes(loaded_key, images)]
+        return [outcome.decision.verdict for outcome in _outcomes(key, images)]
 
-    faults = [
-        fault for batch in batched(examples.sealed) for fault in self_check(loaded_key, batch)
-    ]
+    faults = [fault for batch in batched(examples.sealed) for fault in self_check(key, batch)]
     released = [row for row, fault in enumerate(faults) if fault is None]
     worn: list[Verdict] = []
     for row, copies in enumerate(examples.worn):

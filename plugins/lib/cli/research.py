@@ -14,7 +14,7 @@ from sealmark.core.profiles.presets import find_preset
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.sealing.requests import checked_prompt
-from sealmark.plugins.lib.cli.hardware import Command, hardware_options
+from sealmark.plugins.lib.cli.options import Command, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
 _PATH = click.Path(path_type=Path)

@@ -9,7 +9,7 @@ from sealmark.core.io.images import saved
 
 
 def template(package: str, name: str) -> Template:
-    """It may include the stylesheet `report.css`. Whatever is put into it is escaped."""
+    """It may include `head.html`, which has the stylesheet. Whatever is put into it is escaped."""
     environment = Environment(
         loader=ChoiceLoader([PackageLoader(package, "."), PackageLoader(__package__, ".")]),
         autoescape=True,

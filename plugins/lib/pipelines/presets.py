@@ -31,7 +31,9 @@ class LatentSpace:
     channels: int
     scaling_factor: float | None
 
-    def applied(self, preset: Preset) -> Preset:
+    def preset(self, **generator: Any) -> Preset:
+        """Stable Diffusion 2.1's embedder, prompts and angles, for a generator in this space."""
+        preset = Preset.read(Path(__file__).with_name("sd21.toml")).with_generator(**generator)
         inverters = [
             {"name": "reader", "weights": self.reader},
             {"name": "one-call", FROM_EFFORT: "thorough"},
@@ -42,11 +44,6 @@ class LatentSpace:
         """By its shape and scale. Stable Diffusion 1's configuration predates the scale."""
         scale = vae.get("scaling_factor", self.scaling_factor)
         return (*latent_shape(vae), scale) == (self.channels, 8, self.scaling_factor)
-
-
-def base_preset() -> Preset:
-    """Stable Diffusion 2.1's. Every full-size model shares its embedder, prompts and angles."""
-    return Preset.read(Path(__file__).with_name("sd21.toml"))
 
 
 def preset_at(

@@ -6,7 +6,7 @@ import click
 
 from sealmark.core.errors import RequestError, needing_extra
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.plugins.lib.cli.hardware import Command
+from sealmark.plugins.lib.cli.options import Command
 from sealmark.plugins.lib.ray.tasks import Workers
 
 LOCAL = "local"

@@ -48,23 +48,18 @@ class _Keys:
 def _travelling(store: Store, loaded_keys: Sequence[LoadedKey]) -> tuple[_Keys, tuple[str, ...]]:
     keyring = store.keyring()
     entries = [keyring.find(s.key_id).model_copy(update={"state": s.state}) for s in loaded_keys]
-    paths = (store.probes_path(loaded_key.key_id) for loaded_key in loaded_keys)
+    paths = (store.probes_path(key.key_id) for key in loaded_keys)
     keys = _Keys(
         store.path,
         tuple(entry.model_dump_json(exclude={"secret"}) for entry in entries),
-        tuple(loaded_key.stack.profile.model_dump_json() for loaded_key in loaded_keys),
+        tuple(key.stack.profile.model_dump_json() for key in loaded_keys),
         tuple(path.read_bytes() if path.exists() else None for path in paths),
     )
     return keys, tuple(entry.secret.get_secret_value() for entry in entries)
 
 
 def verify_on(
-    pool: Workers,
-    store: Store,
-    home: Home,
-    paths: Iterable[str],
-    options: Options,
-    labels: Labels,
+    pool: Workers, store: Store, home: Home, paths: Iterable[str], options: Options, labels: Labels
 ) -> Iterator[Result]:
     sent: deque[tuple[Sequence[LoadedKey], list[_File]]] = deque()
 

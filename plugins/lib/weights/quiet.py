@@ -3,7 +3,7 @@
 import logging
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from types import ModuleType
 
 from sealmark.plugins.lib.weights.libraries import require_libraries
@@ -52,16 +52,12 @@ def quiet_hub() -> Iterator[None]:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    with ExitStack() as stack:
-        stack.enter_context(quiet_hub())
+    with quiet_hub():
         # Importing a library sets its logger's level, so each is muted after its import.
-        from transformers.utils import logging as transformers_logging
+        from transformers.utils import logging as transformers
 
-        stack.enter_context(_muted("transformers"))
-        from diffusers.utils import logging as diffusers_logging
+        with _muted("transformers"), _no_bars(transformers):
+            from diffusers.utils import logging as diffusers
 
-        stack.enter_context(_muted("diffusers"))
-        stack.enter_context(_muted("sentence_transformers"))
-        stack.enter_context(_no_bars(transformers_logging))
-        stack.enter_context(_no_bars(diffusers_logging))
-        yield
+            with _muted("diffusers"), _muted("sentence_transformers"), _no_bars(diffusers):
+                yield

@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 from sealmark.core.profiles.presets import Preset
-from sealmark.plugins.lib.pipelines.presets import MEGAPIXEL_SIZES, LatentSpace, base_preset
+from sealmark.plugins.lib.pipelines.presets import MEGAPIXEL_SIZES, LatentSpace
 
 SD = LatentSpace("sd-1", region=68.0, channels=4, scaling_factor=0.18215)
 SDXL = LatentSpace("sdxl-1", region=68.0, channels=4, scaling_factor=0.13025)
 
 
 def sd21() -> Preset:
-    return SD.applied(base_preset())
+    return SD.preset()
 
 
 def sd15() -> Preset:
-    return sd21().with_generator(model="stable-diffusion-v1-5/stable-diffusion-v1-5")
+    return SD.preset(model="stable-diffusion-v1-5/stable-diffusion-v1-5")
 
 
 def paper() -> Preset:
@@ -29,9 +29,7 @@ def paper() -> Preset:
 
 def sdxl() -> Preset:
     model = "stabilityai/stable-diffusion-xl-base-1.0"
-    return SDXL.applied(
-        sd21().with_generator(name="sdxl", model=model, sizes=MEGAPIXEL_SIZES, guidance=5.0)
-    )
+    return SDXL.preset(name="sdxl", model=model, sizes=MEGAPIXEL_SIZES, guidance=5.0)
 
 
 FAMILIES = {"StableDiffusionPipeline": (sd21, SD), "StableDiffusionXLPipeline": (sdxl, SDXL)}

@@ -106,9 +106,9 @@ def test_generators_repeat_and_whatever_changes_a_picture_changes_its_nonce(home
 def test_embeddings_output_types_and_a_retry_of_one_row(home, pipeline, monkeypatch, kind):
     check, sizes = sealing.self_check, []
 
-    def fail_the_second_once(loaded_key, made):
+    def fail_the_second_once(key, made):
         sizes.append(len(made))
-        return [check(loaded_key, made)[0], "was told to"][: len(made)]
+        return [check(key, made)[0], "was told to"][: len(made)]
 
     monkeypatch.setattr(sealing, "self_check", fail_the_second_once)
     embeds = pipeline.encode_prompt([PROMPT, "a blue bag on gravel"], "cpu", 1, False)[0]

@@ -1,12 +1,27 @@
-"""The options that say how far to search for a mark, and how sure to be."""
+"""Options that several commands take."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import click
 
+from sealmark.core.profiles.stack import DTYPES
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.options import DEFAULT_FPR
-from sealmark.plugins.lib.cli.hardware import Command
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def hardware_options(command: Command) -> Command:
+    device = click.option(
+        "--device", metavar="NAME", help="Such as cpu, cuda:1 or mps.  [default: the best present]"
+    )
+    dtype = click.option(
+        "--dtype",
+        type=click.Choice(DTYPES),
+        help="Of the denoiser and text encoders.  [default: 16 bits on CUDA, else float32]",
+    )
+    return device(dtype(command))
 
 
 def search_options(default: Effort) -> Callable[[Command], Command]:
