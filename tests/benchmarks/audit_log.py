@@ -1,4 +1,4 @@
-"""Measures the audit log on SQLite, for docs/results.md.
+"""Measures the audit log on SQLite, for docs/measurements.md.
 
 python tests/benchmarks/audit_log.py FOLDER
 """

@@ -1,4 +1,4 @@
-"""Measures the figures in docs/results.md, and prints them as its table rows.
+"""Measures the figures in docs/measurements.md, and prints them as its table rows.
 
 python tests/benchmarks/detection.py FOLDER [SECTION]...
 """
