@@ -119,7 +119,7 @@ def record_decisions(
 ) -> Sequence[str] | None:
     """Hear of decisions before the caller does. Return a receipt for each, or raise to withhold.
 
-    `signets` are the keys that were searched, with their profiles.
+    `signets` are the `LoadedKey`s that were searched, with their profiles.
     """
 
 

@@ -94,6 +94,15 @@ def test_a_key_without_a_reader_gets_an_error_until_it_has_one(light):
     assert light(*command).json[0]["verdict"] == "marked"
 
 
+def test_a_key_that_cannot_be_searched_fails_only_images_that_no_other_key_claims(
+    marked, light, cli, plain
+):
+    cli("keys", "rotate", "--stage", "--scheme", "tree-ring")
+    plain[0].save("b.png")
+    found, failure = light("verify", "a.png", "b.png", "--json").json
+    assert (found["verdict"], "can't be searched" in failure["error"]) == ("marked", True)
+
+
 def test_heic_names_its_extra_and_spoils_no_other_file(marked, light):
     Path("files").mkdir()
     Path("files/no-extension").write_bytes(saved(marked.image, "HEIF"))

@@ -12,7 +12,7 @@ from functools import partial
 from PIL import Image
 
 from sealmark.core.batches import grouped
-from sealmark.core.errors import UnavailableError
+from sealmark.core.errors import ItemError, UnavailableError
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.pose import WHOLE, Pose
 from sealmark.core.io.sizes import Size
@@ -66,11 +66,20 @@ def search(
     groups = grouped(keys, _models)
     results = [Result()] * len(images)
     leads: list[list[Trial]] = [[] for _ in groups]
+    unavailable: dict[str, UnavailableError] = {}
 
     for current in _ROUNDS[effort]:
         for group, own_leads in zip(groups, leads, strict=True):
-            results, best = _try_round(group, current, images, results, budget, effort)
-            own_leads += best
+            try:
+                results, best = _try_round(group, current, images, results, budget, effort)
+                own_leads += best
+            except UnavailableError as error:
+                unavailable[group[0].key_id] = error
+    if unavailable and not all(result.match for result in results):
+        # `unmarked` would be a guess. If other keys can be searched, only this image fails.
+        key_id, reason = unavailable.popitem()
+        kind = ItemError if len(unavailable) + 1 < len(groups) else UnavailableError
+        raise kind(f"key {key_id[:8]} can't be searched: {reason}, or try `keys add-reader`")
     for group, own_leads in zip(groups, leads, strict=True):
         for place in range(1, len(group[0].stack.inverters)):
             if effort.includes(group[0].stack.inverters[place].from_effort):
@@ -179,10 +188,10 @@ def _second_look(match: Match) -> Trial | None:
     return replace(trial, pose=pose, rough=False, counts=False, aligned=aligned)
 
 
-def _reduced(image: Image.Image, longest: int) -> Image.Image:
+def _reduced(image: Image.Image, short_side: int) -> Image.Image:
     """Every pose resamples the image, so a large one is made smaller once."""
-    if min(image.size) <= longest:
+    if min(image.size) <= short_side:
         return image
-    scale = longest / min(image.size)
+    scale = short_side / min(image.size)
     size = round(image.width * scale), round(image.height * scale)
     return image.resize(size, Image.Resampling.LANCZOS)

@@ -101,6 +101,10 @@ def add_reader(catalog: Catalog) -> None:
             elif profile := with_shipped_reader(builder, stack):
                 store.update_profile(entry.id, builder, profile)
                 outcome = f"now has the reader {profile.inverter[0]['weights']}"
+                old, new = (
+                    getattr(p.calibration, "region", None) for p in (stack.profile, profile)
+                )
+                outcome += f", and a region threshold of {new} in place of {old}" * (old != new)
             else:
                 outcome = "is unchanged: no shipped reader suits its model and scheme"
             out.say(f"Key {entry.id} {outcome}.")
