@@ -124,7 +124,8 @@ def full() -> None:
     ours, theirs = (full_size.load_key(BUILDER, FOLDER, name) for name in ("seal-beacon", "seal"))
     clock, asked, made = full_size.Clock(), requests(ours, 1), []
     sparing = clock.replaying if pick_device(None).type == "cpu" else torch.no_grad
-    floor(ours, photo_crops(1, 512, np.random.default_rng(0)))
+    ours.stack.embed(photo_crops(1, 512, np.random.default_rng(0)))  # loads the models
+    ours.stack.generator.signal_levels()
     with sparing():
         plain, ours_sealing = seconds(
             partial(generate_plain, ours.stack, asked),

@@ -12,7 +12,7 @@ from sealmark.core.cli.terminal import Terminal, terminal
 from sealmark.core.errors import RequestError
 from sealmark.core.io.images import digests
 from sealmark.core.io.text import read_text
-from sealmark.plugins.commands.audit.operating import PATH
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import open_log
 from sealmark.registry.audit import entries, receipts
 from sealmark.registry.audit.errors import Contradiction

@@ -10,6 +10,7 @@ from sealmark.core.cli.terminal import terminal
 from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.io.files import creating
 from sealmark.core.io.text import read_text
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store, export_passphrase, open_log, start_log
 from sealmark.registry import vault
 from sealmark.registry.audit import exports
@@ -17,8 +18,6 @@ from sealmark.registry.audit.errors import AuditError
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.audit.notes import SigningKey
 from sealmark.registry.audit.recomputing import recompute
-
-PATH = click.Path(path_type=Path)
 
 
 @click.command()

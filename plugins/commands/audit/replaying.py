@@ -16,7 +16,7 @@ from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.steps import examine
 from sealmark.plugins.commands.audit.checking import failed
-from sealmark.plugins.commands.audit.operating import PATH
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store, open_log
 from sealmark.registry.audit import entries
 from sealmark.registry.audit.errors import AuditError, Contradiction

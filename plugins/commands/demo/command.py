@@ -15,6 +15,7 @@ from sealmark.core.io.images import saved
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.plugins.commands.demo.poster import Panel, poster
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.forgery import reuse_noise
 from sealmark.plugins.lib.wear import jpeg
 from sealmark.registry.store import Store
@@ -27,7 +28,7 @@ _FORGED_PROMPT = "a yellow sneaker on water"
 @click.option(
     "-o",
     "folder",
-    type=click.Path(path_type=Path),
+    type=PATH,
     default=".",
     metavar="DIR",
     help="Where to write the picture.  [default: here]",

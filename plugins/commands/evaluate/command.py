@@ -24,7 +24,7 @@ from sealmark.plugins.commands.evaluate.quality import FEATURES, Quality
 from sealmark.plugins.commands.evaluate.run import run_variant
 from sealmark.plugins.commands.evaluate.series import Record
 from sealmark.plugins.lib.calibration.procedure import MIN_PROMPTS
-from sealmark.plugins.lib.cli.options import Command, search_options
+from sealmark.plugins.lib.cli.options import PATH, Command, search_options
 from sealmark.plugins.lib.cli.research import chosen_stack, given_prompts, research_options
 from sealmark.plugins.lib.ray.options import pool_at, ray_options
 from sealmark.plugins.lib.weights.libraries import require_libraries
@@ -56,7 +56,7 @@ def _count(*names: str, least: int = 1, **options: Any) -> Callable[[Command], C
 @search_options(Effort.QUICK)
 @click.option("--quality/--no-quality", default=True, help="Measure the pictures with DINOv2.")
 @click.option("--clip", metavar="HUB_ID|DIR", help="A CLIP model, to add the CLIP score.")
-@click.option("-o", "folder", type=click.Path(path_type=Path), required=True, metavar="DIR")
+@click.option("-o", "folder", type=PATH, required=True, metavar="DIR")
 @ray_options
 @click.pass_obj
 def evaluate(

@@ -13,7 +13,7 @@ from sealmark.core.errors import ItemError, RequestError, SelfCheckError
 from sealmark.core.io.files import prepare_folder, write_new
 from sealmark.core.io.text import read_prompts
 from sealmark.core.sealing.steps import Sealed
-from sealmark.plugins.lib.cli.options import hardware_options
+from sealmark.plugins.lib.cli.options import PATH, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
 MAX_IMAGES = 1_000_000
@@ -21,9 +21,7 @@ MAX_IMAGES = 1_000_000
 
 @click.command()
 @click.argument("prompt", required=False)
-@click.option(
-    "--prompts", "file", type=click.Path(path_type=Path), metavar="FILE", help="One prompt a line."
-)
+@click.option("--prompts", "file", type=PATH, metavar="FILE", help="One prompt a line.")
 @click.option(
     "-n", "count", type=click.IntRange(1), default=1, metavar="COUNT", help="Images a prompt."
 )
@@ -33,12 +31,7 @@ MAX_IMAGES = 1_000_000
 @click.option("--guidance", type=float, metavar="SCALE", help="[default: the profile's]")
 @click.option("--negative-prompt", metavar="TEXT", help="What the images should not show.")
 @click.option(
-    "-o",
-    "folder",
-    type=click.Path(path_type=Path),
-    default=".",
-    metavar="DIR",
-    help="Where to write.  [default: here]",
+    "-o", "folder", type=PATH, default=".", metavar="DIR", help="Where to write.  [default: here]"
 )
 @click.option("--no-watermark", is_flag=True, help="Generate from the seed's own noise.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an image.")

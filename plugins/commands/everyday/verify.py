@@ -19,12 +19,11 @@ from sealmark.core.io.images import saved
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import Labels, Options
 from sealmark.plugins.commands.everyday.report import Report
-from sealmark.plugins.lib.cli.options import hardware_options, search_options
+from sealmark.plugins.lib.cli.options import PATH, hardware_options, search_options
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.plugins.lib.ray.options import LOCAL, pool_at, ray_options
 from sealmark.plugins.lib.ray.verifying import verify_on
 
-_PATH = click.Path(path_type=Path)
 _MAX_STEM_BYTES = 200
 
 
@@ -32,9 +31,9 @@ _MAX_STEM_BYTES = 200
 @click.argument("paths", nargs=-1, metavar="PATH...")
 @search_options(Effort.NORMAL)
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an image.")
-@click.option("--masks", type=_PATH, metavar="DIR", help="Write NAME.png for each tampered image.")
-@click.option("--report", "page", type=_PATH, metavar="FILE", help="Write an HTML report.")
-@click.option("--receipts", type=_PATH, metavar="DIR", help="Write NAME.tlog-proof for each image.")
+@click.option("--masks", type=PATH, metavar="DIR", help="Write NAME.png for each tampered image.")
+@click.option("--report", "page", type=PATH, metavar="FILE", help="Write an HTML report.")
+@click.option("--receipts", type=PATH, metavar="DIR", help="Write NAME.tlog-proof for each image.")
 @click.option("--actor", metavar="NAME", help="Who is asking, for the audit log.")
 @click.option("--case", metavar="REFERENCE", help="What it is for, for the audit log.")
 @ray_options

@@ -18,6 +18,7 @@ from sealmark.core.io.files import prepare_folder, writing
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.plugins.commands.finetune.pairs import Pair, make_pairs
 from sealmark.plugins.commands.finetune.training import distinct_batches, train
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.research import chosen_stack, given_prompts, research_options
 from sealmark.plugins.lib.statistics import auc
 from sealmark.plugins.lib.weights import runtime
@@ -43,7 +44,7 @@ _MOST_TESTED = 400
 @click.option(
     "--learning-rate", "rate", type=float, default=2e-5, show_default=True, metavar="RATE"
 )
-@click.option("-o", "folder", type=click.Path(path_type=Path), required=True, metavar="DIR")
+@click.option("-o", "folder", type=PATH, required=True, metavar="DIR")
 @click.pass_obj
 def finetune(
     catalog: Catalog,

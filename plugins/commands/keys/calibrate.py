@@ -15,7 +15,7 @@ from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.roles import Steerable
 from sealmark.plugins.lib.calibration.procedure import calibrate as run_procedure
 from sealmark.plugins.lib.calibration.reader import USEFUL_Z
-from sealmark.plugins.lib.cli.options import hardware_options
+from sealmark.plugins.lib.cli.options import PATH, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
 SHORT_COUNT = 24
@@ -24,7 +24,7 @@ SHORT_COUNT = 24
 @click.command()
 @click.option(
     "--prompts",
-    type=click.Path(path_type=Path),
+    type=PATH,
     metavar="FILE",
     help="Prompts like those you will seal, one a line.  [default: the model's examples]",
 )

@@ -12,10 +12,11 @@ from sealmark.core.profiles.stack import StackBuilder
 from sealmark.plugins.commands.keys.new_key import describe, prepare, profile_options
 from sealmark.plugins.lib.calibration.reader import with_shipped_reader
 from sealmark.plugins.lib.cli import session
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.registry.transfer import export_keys, import_keys
 
-_FILE = click.argument("file", type=click.Path(path_type=Path))
+_FILE = click.argument("file", type=PATH)
 _STYLES = {"active": "bold green", "revoked": "bold red", "staged": "yellow"}
 
 

@@ -11,21 +11,20 @@ from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.plugins.commands.keys.calibrate import SHORT_COUNT, run_calibration
 from sealmark.plugins.lib.calibration.procedure import takes_calibration
-from sealmark.plugins.lib.cli.options import Command
+from sealmark.plugins.lib.cli.options import PATH, Command
 from sealmark.plugins.lib.cli.session import start_log
 from sealmark.registry.store import Store
 
-_PATH = click.Path(path_type=Path)
 _OPTIONS = (
     click.option("--model", metavar="NAME|HUB_ID|DIR", help="The image model; at first sd21."),
     click.option("--scheme", metavar="NAME", help="The watermark; at first seal-beacon."),
-    click.option("--profile", "file", type=_PATH, metavar="FILE", help="A TOML profile, or part."),
+    click.option("--profile", "file", type=PATH, metavar="FILE", help="A TOML profile, or part."),
     click.option(
         "--set", "settings", multiple=True, metavar="TABLE.KEY=VALUE", help="A setting; repeatable."
     ),
     click.option(
         "--prompts",
-        type=_PATH,
+        type=PATH,
         metavar="FILE",
         help="Prompts for the short calibration that an embedder without thresholds gets.",
     ),

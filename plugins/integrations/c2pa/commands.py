@@ -12,9 +12,8 @@ from sealmark.core.errors import RequestError, needing_extra
 from sealmark.core.io.images import saved
 from sealmark.plugins.integrations.c2pa.pem import as_pem, read_certificates
 from sealmark.plugins.integrations.c2pa.settings import Settings, Signer
+from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store
-
-_PATH = click.Path(path_type=Path)
 
 
 @click.group()
@@ -23,8 +22,8 @@ def c2pa() -> None:
 
 
 @c2pa.command()
-@click.argument("certificate", type=_PATH)
-@click.argument("key", type=_PATH)
+@click.argument("certificate", type=PATH)
+@click.argument("key", type=PATH)
 @click.option(
     "--timestamp-url",
     metavar="URL",
@@ -57,7 +56,7 @@ def disable(catalog: Catalog) -> None:
 
 
 @c2pa.command()
-@click.argument("files", nargs=-1, type=_PATH, metavar="FILE...")
+@click.argument("files", nargs=-1, type=PATH, metavar="FILE...")
 @click.option("--none", "nobody", is_flag=True, help="Trust no one.")
 @click.pass_obj
 def trust(catalog: Catalog, files: Sequence[Path], nobody: bool) -> None:

@@ -14,15 +14,14 @@ from sealmark.core.profiles.presets import find_preset
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.sealing.requests import checked_prompt
-from sealmark.plugins.lib.cli.options import Command, hardware_options
+from sealmark.plugins.lib.cli.options import PATH, Command, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
-_PATH = click.Path(path_type=Path)
 _OPTIONS = (
     click.option("--model", metavar="NAME|HUB_ID|DIR", help="[default: your active key's]"),
-    click.option("--profile", "file", type=_PATH, metavar="FILE", help="A TOML profile, or part."),
+    click.option("--profile", "file", type=PATH, metavar="FILE", help="A TOML profile, or part."),
     click.option(
-        "--prompts", type=_PATH, metavar="FILE", help="One a line.  [default: the model's examples]"
+        "--prompts", type=PATH, metavar="FILE", help="One a line.  [default: the model's examples]"
     ),
     click.option(
         "--seed", type=click.IntRange(0, 2**32 - 1), default=0, show_default=True, metavar="N"
