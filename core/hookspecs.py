@@ -41,7 +41,7 @@ def register_generators(register: Register) -> None:
 
 @hookspec
 def register_embedders(register: Register) -> None:
-    """`factory(**options)` gives a `Embedder`."""
+    """`factory(**options)` gives an `Embedder`."""
 
 
 @hookspec
@@ -56,7 +56,7 @@ def register_samplers(register: Register) -> None:
 
 @hookspec
 def register_inverters(register: Register) -> None:
-    """`factory(**options)` gives a `Inverter`."""
+    """`factory(**options)` gives an `Inverter`."""
 
 
 @hookspec

@@ -150,9 +150,11 @@ class Keyring(BaseModel):
 
 def _agreed(local: Entry, other: Entry) -> dict[str, JsonValue]:
     """What is frozen with a key that two homes hold: as in the one that has pinned its models."""
-    if local.pending and not other.pending:
+    if other.pending:
+        return local.frozen
+    if local.pending:
         return other.frozen
-    for name, value in other.frozen.items() if not other.pending else ():
+    for name, value in other.frozen.items():
         if identity(value) != identity(local.frozen.get(name)):
             raise KeyringError(
                 f"the two homes pinned {name} of key {local.id[:8]} to different revisions; "

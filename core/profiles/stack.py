@@ -178,8 +178,11 @@ class StackBuilder:
         return Stack(profile, inverters=tuple(inverters), **roles)
 
     def _completed(self, role: str, table: Tables) -> Tables:
-        ours = {key: table.pop(key) for key in [FROM_EFFORT] if role == "inverter" and key in table}
-        return self.factory(role, table).complete(table) | ours
+        factory = self.factory(role, table)
+        if role == "inverter" and FROM_EFFORT in table:  # it is ours, and no option of the plugin
+            effort = table.pop(FROM_EFFORT)
+            return factory.complete(table) | {FROM_EFFORT: effort}
+        return factory.complete(table)
 
     def _build(self, role: str, table: Tables, parts: Mapping[str, _Part]) -> _Part:
         factory = self.factory(role, table)

@@ -132,7 +132,8 @@ def _try_later_inverter(
     except UnavailableError as error:
         wanting = {trial.index for trial in trials}
         return [
-            r.without(inverter.name, error) if i in wanting else r for i, r in enumerate(results)
+            r.without(inverter.name, str(error)) if i in wanting else r
+            for i, r in enumerate(results)
         ]
     later, _ = _try(keys, inverter, trials, results)
     return [

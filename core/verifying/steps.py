@@ -39,8 +39,9 @@ def examine(
     """The search locates each picture, estimates its noise, detects the mark and checks content.
     The verdict follows from what it found. Nothing is recorded.
     """
+    options = Options(fpr, effort, explain)
     results = search(keys, [picture.image for picture in pictures], fpr, effort)
     return [
-        conclude(picture, result, keys, Options(fpr, effort, explain))
+        conclude(picture, result, keys, options)
         for picture, result in zip(pictures, results, strict=True)
     ]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -81,8 +81,8 @@ class Result:
     def after(self, stage: str) -> "Result":
         return self if stage in self.stages else replace(self, stages=(*self.stages, stage))
 
-    def without(self, part: str, reason: UnavailableError) -> "Result":
-        return replace(self, skipped={**self.skipped, part: str(reason)})
+    def without(self, part: str, reason: str) -> "Result":
+        return replace(self, skipped={**self.skipped, part: reason})
 
     def counting(self, test: Test) -> "Result":
         trial, detection = test.trial, test.detection
@@ -174,10 +174,10 @@ def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:
         try:
             _embed(key, [test.view for test in finds])
         except UnavailableError as error:
-            lacking = error.with_traceback(None)
+            lacking = str(error)
     for test in finds:
         result, judgement = results[test.trial.index], None
-        if lacking:
+        if lacking is not None:
             result = result.without(EMBEDDER, lacking)
         else:
             meaning = _meaning(key, test.view)
@@ -188,19 +188,16 @@ def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:
     return results
 
 
-def _embed(key: LoadedKey, views: Iterable[View]) -> None:
-    """Keep each view's embedding with it, for every key that has this embedder."""
+def _embed(key: LoadedKey, views: Sequence[View]) -> list[Floats]:
+    """Each view keeps its embedding, for every key that has this embedder."""
     key.run_drift_check(EMBEDDER)
     name = json.dumps(key.stack.profile.embedder)
-    if views := [view for view in views if name not in view.embeddings]:
-        vectors = key.stack.embed([view.image for view in views])
-        for view, vector in zip(views, vectors, strict=True):
+    if new := [view for view in views if name not in view.embeddings]:
+        vectors = key.stack.embed([view.image for view in new])
+        for view, vector in zip(new, vectors, strict=True):
             view.embeddings[name] = vector
+    return [view.embeddings[name] for view in views]
 
 
 def _meaning(key: LoadedKey, view: View) -> ImageMeaning:
-    def embedding() -> Floats:
-        _embed(key, [view])
-        return view.embeddings[json.dumps(key.stack.profile.embedder)]
-
-    return ImageMeaning(key, embedding)
+    return ImageMeaning(key, lambda: _embed(key, [view])[0])

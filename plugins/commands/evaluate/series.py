@@ -15,7 +15,7 @@ from PIL import Image
 
 from sealmark.core.batches import batched, isolating
 from sealmark.core.errors import ItemError
-from sealmark.core.io.files import prepare_folder, replace_file
+from sealmark.core.io.files import replace_file, writing
 from sealmark.core.io.images import saved
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.plugins.lib.ray.tasks import Out, Workers
@@ -98,7 +98,8 @@ class Series:
                 advance()
 
     def _keep(self, index: int, item: Item) -> None:
-        prepare_folder(self._folder)
+        with writing(self._folder):
+            self._folder.mkdir(parents=True, exist_ok=True)
         for name, image in item.images.items():
             replace_file(self._path(index, name), saved(image, "PNG"), private=False)
         record = item.record | {"images": list(item.images)}

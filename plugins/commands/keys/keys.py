@@ -105,7 +105,8 @@ def add_reader(catalog: Catalog) -> None:
                 old, new = (
                     getattr(p.calibration, "region", None) for p in (stack.profile, profile)
                 )
-                outcome += f", and a region threshold of {new} in place of {old}" * (old != new)
+                if old != new:
+                    outcome += f", and a region threshold of {new} in place of {old}"
             else:
                 outcome = "is unchanged: no shipped reader suits its model and scheme"
             out.say(f"Key {entry.id} {outcome}.")

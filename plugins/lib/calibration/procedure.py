@@ -58,10 +58,10 @@ def calibrate(
     random = np.random.default_rng(seed)
     root = Key(random.bytes(32))
     profile = builder.assemble(profile).pin_models(strict=True)
-    seen, unseen = _requests(builder.assemble(profile), prompts, count, random)
+    stack = builder.assemble(profile)
+    seen, unseen = _requests(stack, prompts, count, random)
     reader = None
     if new_reader:
-        stack = builder.assemble(profile)
         reader = fit_reader(_with_noise(stack, seen, random), random)
         if reader.z >= USEFUL_Z:
             profile = with_reader(stack, reader.table)
