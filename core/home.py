@@ -24,9 +24,12 @@ from sealmark.core.io.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source
 from sealmark.core.io.sizes import Size
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.roles import Adjustments
+from sealmark.core.roles import Adjustments, InlineSampler
+from sealmark.core.sealing.loops import LoopMarking, steps_of
+from sealmark.core.sealing.marking import Decode
 from sealmark.core.sealing.requests import adjusted, checked_prompt
-from sealmark.core.sealing.steps import Request, Sealed, generate_plain, seal
+from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.steps import Request, generate_plain, seal
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import (
     DEFAULT_FPR,
@@ -77,7 +80,7 @@ class Home:
         guidance: float | None = None,
         negative_prompt: str | None = None,
     ) -> Sealed:
-        """Make one sealed image. Raises `SelfCheckError` if no attempt verifies."""
+        """Make one sealed image. Raises `SelfCheckError` if no attempt may be released."""
         (result,) = self.generate_many(
             [prompt],
             seed=seed,
@@ -143,6 +146,30 @@ class Home:
         if wrapped is None:
             raise RequestError(f"a {type(pipeline).__name__} is no pipeline that a plugin can wrap")
         return wrapped
+
+    def start_marking(
+        self,
+        sigmas: Sequence[float],
+        decode: Decode,
+        *,
+        flow: bool = False,
+        fresh: Sequence[float] | None = None,
+        partial: bool = False,
+        attempt: int = 1,
+    ) -> LoopMarking:
+        """Begin to mark one batch in a sampling loop of your own.
+
+        Args:
+            sigmas: The noise level before each step, and after the last. A sample is the clean
+                latents plus sigma times unit noise.
+            decode: Turns a batch of clean latents into PIL images.
+            flow: Whether the clean latents in a sample are scaled by 1 - sigma.
+            fresh: For an ancestral sampler, the strength of the noise that each step adds.
+            partial: Whether part of the picture is kept as it was, as in inpainting.
+            attempt: Count it up to get another mark after a failed self-check.
+        """
+        key, steps = self.keys.load_active(), steps_of(sigmas, flow, fresh)
+        return LoopMarking(key, steps, decode, attempt, partial, self.finish)
 
     def verify(
         self,
@@ -261,7 +288,7 @@ class Home:
             return generator.sizes[0]
         chosen = Size.parse(size if isinstance(size, str) else "x".join(map(str, size)))
         generator.noise_shape(chosen)
-        if chosen not in generator.sizes:
+        if chosen not in generator.sizes and not isinstance(key.stack.sampler, InlineSampler):
             raise RequestError(
                 f"size {chosen} is not declared; use {', '.join(map(str, generator.sizes))}, or "
                 f'add "{chosen}" to generator.sizes in {self.keys.profile_path(key.key_id)}'

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sealmark.core.io.images import Attachment
     from sealmark.core.profiles.loaded_key import LoadedKey
     from sealmark.core.profiles.presets import Preset
-    from sealmark.core.sealing.steps import Sealed
+    from sealmark.core.sealing.self_check import Sealed
     from sealmark.core.verdict import Decision
 
 hookspec = pluggy.HookspecMarker("sealmark")

@@ -8,14 +8,15 @@ by raising `ProfileError`. Factories must be cheap: load weights on first use.
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
 from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, Integers, Mask, Shape
+from sealmark.core.geometry.pose import Box, Pose
 from sealmark.core.io.sizes import Size
 from sealmark.core.keys import Key
-from sealmark.core.verdict import Finding, Findings, Verdict
+from sealmark.core.verdict import Effort, Finding, Findings, Verdict
 
 
 class Meaning(Protocol):
@@ -25,6 +26,11 @@ class Meaning(Protocol):
     @property
     def dimension(self) -> int:
         """The length of that embedding."""
+
+    def layout(self, context: bytes, rows: int, columns: int, patches: int) -> Integers:
+        """Symbols (rows, columns, patches): each tile of the image, embedded by the profile's
+        `layout` and hashed likewise.
+        """
 
 
 @runtime_checkable
@@ -100,6 +106,14 @@ class Embedder(Protocol):
 
 
 @runtime_checkable
+class TileEmbedder(Protocol):
+    """An embedder for `layout` that sees each tile in its surroundings. Others get it cut out."""
+
+    def embed_tiles(self, image: Image, rows: int, columns: int) -> Floats:
+        """Unit vectors (rows, columns, dimension)."""
+
+
+@runtime_checkable
 class Hasher(Protocol):
     """A locality-sensitive hash."""
 
@@ -134,6 +148,49 @@ class Sampler(Protocol):
         """The marked noise, of the same shape as `seed_noise`."""
 
 
+@dataclass(frozen=True)
+class Timing:
+    """When a mark goes in. A noise level is the noise's strength over the signal's."""
+
+    start: float
+    """Above this level the caller's own noise is left alone, and sets the composition."""
+    preview: float
+    """The level at which the model's prediction is taken to show the final picture."""
+    detail: float
+    """The variance of the latents' fine detail. It says how much of each step's noise lasts."""
+
+
+class Caveats(NamedTuple):
+    """What a mark says about its own making, so that no verifier holds that against it."""
+
+    partial: bool = False
+    """Only part of the picture is generated, as in inpainting."""
+    rough: bool = False
+    """The preview came too early to resemble the final picture closely."""
+
+
+class Mark(Protocol):
+    """One image's mark, as two independent arrays of unit noise."""
+
+    @property
+    def seal_id(self) -> str: ...
+
+    def early(self) -> Floats:
+        """The part that goes in before anyone knows what the picture will show."""
+
+    def late(self, meaning: Meaning) -> Floats:
+        """The part that goes in after the preview, which `meaning` describes."""
+
+
+@runtime_checkable
+class InlineSampler(Protocol):
+    """A sampler whose mark goes in between the steps of generating, at any size."""
+
+    timing: Timing
+
+    def mark(self, key: Key, shape: Shape, token: bytes, caveats: Caveats) -> Mark: ...
+
+
 @runtime_checkable
 class Inverter(Protocol):
     """Estimates the initial noise of images, in stages: later ones run only on doubt."""
@@ -166,7 +223,7 @@ class View:
 
     estimate: Floats
     image: Image
-    """Aligned, at a declared size."""
+    """Aligned with the estimate."""
     valid: Mask
     """(height, width) of the estimate: the cells that the image really covers."""
     encoded: Floats | None = None
@@ -177,6 +234,8 @@ class View:
     """Whether the estimate is a `PixelReader`'s, and needs no filtering."""
     embeddings: dict[str, Floats] = field(default_factory=dict, compare=False)
     """The core keeps the image's here, by embedder."""
+    origins: Sequence[tuple[int, int]] = ((0, 0),)
+    """For a `Locator`: each (row, column) of the sealed picture that the first cell may be."""
 
 
 @dataclass(frozen=True)
@@ -191,6 +250,12 @@ class Detection:
     seal_id: str | None = None
     clues: Any = None
     """Whatever `judge` needs from `find`."""
+    extent: Box | None = None
+    """From a `Locator`: where the whole sealed picture lies, in cells of the view."""
+    pattern: Floats | None = None
+    """From a `Locator`: the noise that it knows to be there, for the core to align the image to."""
+    rivals: Sequence["Detection"] = ()
+    """Weaker marks of the same key, as in a sealed picture that was generated over."""
 
 
 @dataclass(frozen=True)
@@ -210,6 +275,12 @@ class Judgement:
     """By cell, from 0 to 1: how far the mark is missing where it should be."""
     suspect: bool = False
     """The region test is undecided because it came near failing, not for want of evidence."""
+    layout_angle: float | None = None
+    untested: float = 0.0
+    """The share of the picture that is too plain to show whether it has the mark."""
+    notes: tuple[str, ...] = ()
+    limited: bool = False
+    """It was sealed in a way that allows no better, so another attempt would not help."""
 
 
 @runtime_checkable
@@ -241,13 +312,33 @@ class Steerable(Protocol):
         """A z score (count,) for each: for that detection's mark, or else for any of the key's."""
 
 
+class Lead(NamedTuple):
+    """A pose to test, with the `View.origins` that go with it."""
+
+    pose: Pose
+    origins: Sequence[tuple[int, int]] = ((0, 0),)
+
+
+@runtime_checkable
+class Locator(Protocol):
+    """A detector whose mark has no fixed size, and which can find where in an image it lies."""
+
+    def locate(
+        self, key: Key, image: Image, area: Box, reader: PixelReader, effort: Effort
+    ) -> Lead | None:
+        """The likeliest pose of a picture within `area`, which is in fractions of the image.
+
+        It must use no keyed value that `find` uses, since the search pays only for its answer.
+        """
+
+
 @dataclass(frozen=True)
 class Accusation:
     """Findings that would make an image `forged` or `tampered`."""
 
     findings: Findings
     image: Image
-    """Aligned, at a declared size."""
+    """Aligned with the estimate."""
     cropped: bool
     """Whether it lacks more than its corners."""
     rejudge: Callable[[Sequence[Image]], Iterable[Judgement]]

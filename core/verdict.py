@@ -49,10 +49,10 @@ class Verdict(StrEnum):
 _SENTENCES = {
     Verdict.UNMARKED: "No mark of ours was found.",
     Verdict.REVOKED: "It carries the mark of a key that was revoked.",
-    Verdict.TAMPERED: "It carries our mark, but one region lacks it.",
+    Verdict.TAMPERED: "It carries our mark, but part of it was changed.",
     Verdict.FORGED: "It carries our mark, but the mark was made for different content.",
     Verdict.AUTHENTIC: "It carries our mark, and its content matches what was sealed.",
-    Verdict.MARKED: "It carries our mark; its content could not be judged.",
+    Verdict.MARKED: "It carries our mark, but we can't vouch for its content.",
 }
 
 
@@ -86,8 +86,8 @@ class Evidence:
     """Of the upright image."""
     poses: int
     """How many were tried or screened."""
-    steered: bool
-    """Whether every key's detector can search rotations and crops."""
+    searched: str
+    """The kinds of copy that every key was searched for, as a phrase."""
     pose: Pose | None = None
     foreign: Mask | None = None
     absence: Floats | None = None
@@ -131,6 +131,12 @@ class Decision:
     """Whether the verdict is the best that its scheme can give."""
     angle: float | None = None
     """Degrees between the sealed and the present meaning."""
+    layout_angle: float | None = None
+    """The same for its layout, under a scheme that binds that."""
+    coverage: float = 1.0
+    """The share of the image's area that the verdict is about."""
+    box: tuple[int, int, int, int] | None = None
+    """Left, top, right and bottom of the marked picture, in pixels of the upright image."""
     key_id: str | None = None
     seal_id: str | None = None
     geometry: str | None = None
@@ -159,6 +165,9 @@ class Decision:
             "findings": self.findings.as_json(),
             "log10_p": round(self.log10_p, 2),
             "angle": None if self.angle is None else round(self.angle, 1),
+            "layout_angle": None if self.layout_angle is None else round(self.layout_angle, 1),
+            "coverage": round(self.coverage, 3),
+            "box": self.box and list(self.box),
             "key_id": self.key_id,
             "seal_id": self.seal_id,
             "geometry": self.geometry,

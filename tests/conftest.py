@@ -101,6 +101,16 @@ def sealed(home):
 
 
 @pytest.fixture(scope="session")
+def beacon_home(make_home):
+    return make_home(scheme="seal-beacon")
+
+
+@pytest.fixture(scope="session")
+def beacon_sealed(beacon_home):
+    return list(beacon_home.generate_many(PROMPTS, seed=1))
+
+
+@pytest.fixture(scope="session")
 def plain(home):
     return [result.image for result in home.generate_many(PROMPTS, seed=11, watermark=False)]
 

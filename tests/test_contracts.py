@@ -17,6 +17,7 @@ from sealmark.plugins.hashers.simhash import SimHash
 
 FEW_NOISES = ("sampler.noises=40", "sampler.rings=4")
 SCHEMES = {
+    "seal-inline": ("inline", "inline", ()),
     "seal-beacon": ("beacon", "beacon", ()),
     "seal": ("patches", "match-count", ()),
     "tree-ring": ("tree-ring", "tree-ring", ()),
@@ -27,12 +28,13 @@ CASES = [
     (testing.GeneratorContract, "stable-diffusion", {}),
     (testing.GeneratorContract, "pixel", {"model": "cifar10", "settings": ["generator.steps=2"]}),
     (testing.EmbedderContract, "caption", {}),
+    (testing.EmbedderContract, "layout", {}),
     (testing.EmbedderContract, "dinov2", {"model": "cifar10"}),
     (testing.EmbedderContract, "vision", {"settings": ["embedder.model=microsoft/resnet-50"]}),
     *(
         (testing.HasherContract, name, {"scheme": scheme})
         for name in ("simhash", "cross-polytope", "super-bit")
-        for scheme in ("seal", "seal-beacon")
+        for scheme in ("seal", "seal-inline")
     ),
     (testing.InverterContract, "ddim", {"settings": ["inverter.steps=10"]}),
     (testing.InverterContract, "one-call", {}),

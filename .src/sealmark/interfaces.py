@@ -11,6 +11,7 @@ from sealmark.core.errors import (
     RequestError,
     UnavailableError,
 )
+from sealmark.core.geometry.pose import Box, Pose
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent, Register, Scheme
 from sealmark.core.io.images import Attachment
@@ -24,6 +25,7 @@ from sealmark.core.roles import (
     Adjustable,
     Adjustments,
     Autoencoder,
+    Caveats,
     Denoiser,
     Describer,
     Detection,
@@ -34,28 +36,38 @@ from sealmark.core.roles import (
     HasCollisionLaw,
     Hasher,
     HasModels,
+    InlineSampler,
     Inverter,
     Judgement,
+    Lead,
     Lenient,
+    Locator,
+    Mark,
     Meaning,
     Model,
     PixelReader,
     Sample,
     Sampler,
     Steerable,
+    TileEmbedder,
+    Timing,
     View,
 )
-from sealmark.core.sealing.steps import Sealed
-from sealmark.core.verdict import Decision, Finding, Findings, Verdict
+from sealmark.core.sealing.marking import Begin, Marking, Stepwise
+from sealmark.core.sealing.plan import Level, Step
+from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.verdict import Decision, Effort, Finding, Findings, Verdict
 from sealmark.plugins.lib.collision_law import collision_law
 
 __all__ = [
     "Accusation", "Adjustable", "Adjustments", "Attachment", "Attack", "Attacked", "Autoencoder",
-    "Calibration", "Catalog", "ComputeError", "Decision", "Denoiser", "Describer", "Detection",
-    "Detector", "Drafter", "Embedder", "Finding", "Findings", "Floats", "Generator", "Goal",
-    "HasCollisionLaw", "HasModels", "Hasher", "Home", "Integers", "Inverter", "ItemError",
-    "Judgement", "Key", "KeyEvent", "Lenient", "LoadedKey", "Mask", "Meaning", "Model",
-    "ModelError", "PixelReader", "Preset", "ProfileError", "Register", "RequestError", "Sample",
-    "Sampler", "Scene", "Scheme", "Sealed", "Shape", "Size", "Steerable", "UnavailableError",
-    "Verdict", "Victim", "View", "collision_law",
+    "Begin", "Box", "Calibration", "Catalog", "Caveats", "ComputeError", "Decision", "Denoiser",
+    "Describer", "Detection", "Detector", "Drafter", "Effort", "Embedder", "Finding", "Findings",
+    "Floats", "Generator", "Goal", "HasCollisionLaw", "HasModels", "Hasher", "Home",
+    "InlineSampler", "Integers", "Inverter", "ItemError", "Judgement", "Key", "KeyEvent", "Lead",
+    "Lenient", "Level", "LoadedKey", "Locator", "Mark", "Marking", "Mask", "Meaning", "Model",
+    "ModelError", "PixelReader", "Pose", "Preset", "ProfileError", "Register", "RequestError",
+    "Sample", "Sampler", "Scene", "Scheme", "Sealed", "Shape", "Size", "Steerable", "Step",
+    "Stepwise", "TileEmbedder", "Timing", "UnavailableError", "Verdict", "Victim", "View",
+    "collision_law",
 ]  # fmt: skip

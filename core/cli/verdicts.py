@@ -28,6 +28,8 @@ def show_result(
         facts = [f"p < 1e{int(result.log10_p)}", f"key {result.key_id[:8]}"]
         if result.angle is not None:
             facts.insert(1, f"meaning moved {result.angle:.0f} degrees")
+        if result.layout_angle is not None:
+            facts.insert(1, f"layout moved {result.layout_angle:.0f} degrees")
         out.say(indent, (", ".join(facts), "dim"))
     for attachment in result.attachments:
         out.say(indent, attachment.sentence)

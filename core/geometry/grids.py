@@ -9,6 +9,7 @@ import numpy as np
 from PIL.Image import Image
 
 from sealmark.core.geometry.borders import content_boxes
+from sealmark.core.geometry.panels import panels
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
 from sealmark.core.io.sizes import Size, nearest_in_aspect
 
@@ -50,6 +51,16 @@ def turned_or_framed(sizes: Sequence[Size], image: Image) -> list[Pose]:
         poses += [pose for size in sizes for pose in _beside_bars(size, image)]
     tried = upright(sizes, image)
     return [pose for pose in dict.fromkeys(poses) if pose not in tried]
+
+
+def in_panels(sizes: Sequence[Size], image: Image) -> list[Pose]:
+    """Each rectangular picture within the image, as a whole copy of a declared size."""
+    return [
+        Pose(size, Box.centred(*size), content=box)
+        for box in panels(image)
+        for size in sizes
+        if _alike(size, (box.width * image.width, box.height * image.height))
+    ]
 
 
 def rotations(size: Size, cell: float, image: Image, slight: bool) -> Iterator[Family]:

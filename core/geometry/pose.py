@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,8 +30,33 @@ class Box(NamedTuple):
     def centred(cls, width: float, height: float) -> "Box":
         return cls(-width / 2, -height / 2, width / 2, height / 2)
 
+    def scaled(self, across: float, down: float) -> "Box":
+        return Box(self.left * across, self.top * down, self.right * across, self.bottom * down)
+
+    def moved(self, across: float, down: float) -> "Box":
+        return Box(self.left + across, self.top + down, self.right + across, self.bottom + down)
+
+    def rounded(self) -> tuple[int, int, int, int]:
+        return round(self.left), round(self.top), round(self.right), round(self.bottom)
+
+    def overlap(self, other: "Box") -> float:
+        """The area that the two share."""
+        width = min(self.right, other.right) - max(self.left, other.left)
+        height = min(self.bottom, other.bottom) - max(self.top, other.top)
+        return max(0, width) * max(0, height)
+
 
 WHOLE = Box(0, 0, 1, 1)
+
+
+def tiles(image: Image.Image, rows: int, columns: int) -> list[Image.Image]:
+    """Of one size, in reading order."""
+    width, height = image.width // columns, image.height // rows
+    even = image.resize((width * columns, height * rows))
+    return [
+        even.crop((column * width, row * height, (column + 1) * width, (row + 1) * height))
+        for row, column in np.ndindex(rows, columns)
+    ]
 
 
 @dataclass(frozen=True)
@@ -68,6 +93,39 @@ class Pose:
         canvas = Size(*(side // factor for side in self.canvas))
         return replace(self, canvas=canvas, window=Box(*(edge / factor for edge in self.window)))
 
+    def on_canvas(self, box: Box) -> "Pose":
+        """The same placement, with this part of the canvas, in its pixels, as the whole."""
+        centre = (box.left + box.right) / 2, (box.top + box.bottom) / 2
+        across, down = self.along_image(*np.subtract(centre, np.divide(self.canvas, 2)))
+        canvas = Size(round(box.width), round(box.height))
+        return replace(self, canvas=canvas, window=self.window.moved(-across, -down))
+
+    def showing(self, content: Box) -> "Pose":
+        """The same placement, with another part of the image taken to show the canvas."""
+        old, window = self.content, self.window
+        if content == old:
+            return self
+        from_corner = content.moved(-old.left, -old.top)
+        scaled = from_corner.scaled(window.width / old.width, window.height / old.height)
+        return replace(self, window=scaled.moved(window.left, window.top), content=content)
+
+    def along_image(self, across: Any, down: Any) -> tuple[Any, Any]:
+        """Distances on the canvas, as they run along the image's own axes."""
+        radians = math.radians(self.degrees)
+        cos, sin = round(math.cos(radians), 12), round(math.sin(radians), 12)
+        across = -across if self.mirrored else across
+        return cos * across + sin * down, cos * down - sin * across
+
+    def bounds(self) -> Box:
+        """Around the whole canvas, in fractions of the image. It may reach past the image."""
+        width, height = self.canvas
+        corners = self.showing(WHOLE)._to_window()[:2] @ [
+            [0, width, 0, width],
+            [0, 0, height, height],
+            [1, 1, 1, 1],
+        ]
+        return Box(*corners.min(axis=1).tolist(), *corners.max(axis=1).tolist())
+
     def covered(self, rows: int, columns: int) -> Mask:
         """Which cells of a grid over the canvas the image covers."""
         step = self.canvas.width / columns
@@ -97,7 +155,7 @@ class Pose:
         y, x = np.indices((64, 64)) - 31.5
         return bool(self.covered(64, 64)[np.hypot(x, y) <= 32].mean() >= 0.97)
 
-    def describe(self) -> list[str]:
+    def describe(self, plain_border: bool = True) -> list[str]:
         """What was done to the image, in phrases that follow "it was"."""
         degrees = -((180 - round(self.degrees)) % 360 - 180)
         phrases = ["mirrored"] if self.mirrored else []
@@ -110,7 +168,9 @@ class Pose:
         area = self.window.width * self.window.height / math.prod(self.canvas)
         if kept < 0.99 and (degrees % 90 == 0 or area < 0.93):
             phrases.append(f"cropped to {kept:.0%} of its area")
-        if self.content != WHOLE or (degrees % 90 == 0 and area > kept + 0.02):
+        if not plain_border:
+            phrases.append("placed in a larger image")
+        elif self.content != WHOLE or (degrees % 90 == 0 and area > kept + 0.02):
             phrases.append("given a border")
         return phrases
 
@@ -133,13 +193,12 @@ class Pose:
 
     def _to_window(self) -> NDArray[np.float64]:
         """From canvas pixels to fractions of the window, in homogeneous coordinates."""
-        radians, window = math.radians(self.degrees), self.window
-        cos, sin = round(math.cos(radians), 12), round(math.sin(radians), 12)
+        window = self.window
         centre = [[1, 0, -self.canvas.width / 2], [0, 1, -self.canvas.height / 2], [0, 0, 1]]
-        mirror = np.diag([-1.0 if self.mirrored else 1.0, 1, 1])
-        turn = np.array([[cos, sin, -window.left], [-sin, cos, -window.top], [0, 0, 1]])
+        across, down = self.along_image(*np.eye(2))
+        turn = np.array([[*across, -window.left], [*down, -window.top], [0, 0, 1]])
         matrix: NDArray[np.float64] = (
-            np.diag([1 / window.width, 1 / window.height, 1]) @ turn @ mirror @ centre
+            np.diag([1 / window.width, 1 / window.height, 1]) @ turn @ centre
         )
         return matrix
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from sealmark.core.errors import ImageError, UnavailableError, first_line, lacking
 
@@ -21,6 +21,8 @@ MAX_PIXELS = 250_000_000
 MAX_BYTES = 256 * 2**20
 WORKING_SIDE = 4096
 """No declared size is larger, so larger images are reduced at once and a batch stays small."""
+
+_MAX_FRAMES = 16
 
 FORMATS = ["PNG", "JPEG", "WEBP", "AVIF", "TIFF", "BMP", "GIF"]
 _FORMAT_NAMES = "PNG, JPEG, WebP, AVIF, HEIC, TIFF, BMP or GIF"
@@ -54,6 +56,8 @@ class Picture:
     sha256: str
     path: str | None = None
     attachments: tuple[Attachment, ...] = ()
+    other_frames: bool = False
+    """Whether the file has further frames or pages that may differ from this one."""
 
 
 def source_path(source: Source) -> str | None:
@@ -76,7 +80,7 @@ def read_unmuted(
     attachments: tuple[Attachment, ...] = ()
     if isinstance(source, Image.Image):
         with _decoding(max_pixels):
-            image = _to_srgb(source, max_pixels)
+            image, other_frames = _to_srgb(source, max_pixels), _has_frames(source)
         digest = _pixel_digest(image)
     else:
         data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
@@ -84,11 +88,27 @@ def read_unmuted(
             raise ImageError(f"a {type(data).__name__} is no image; give a path, bytes or an Image")
         _require_length(len(data))
         with _decoding(max_pixels):
-            image = _to_srgb(_open(io.BytesIO(data)), max_pixels)
+            opened = _open(io.BytesIO(data))
+            image = _to_srgb(opened, max_pixels)
+            other_frames = _has_frames(opened) and not _frames_repeat(opened, image, max_pixels)
         digest, attachments = hashlib.sha256(data).hexdigest(), tuple(inspect(bytes(data)))
     size = image.size
     image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
-    return Picture(image, size, digest, path, attachments)
+    return Picture(image, size, digest, path, attachments, other_frames)
+
+
+def _has_frames(image: Image.Image) -> bool:
+    """A camera's JPEG may hold a thumbnail or a depth map as well, which no viewer shows."""
+    return image.format != "MPO" and getattr(image, "is_animated", False)
+
+
+def _frames_repeat(opened: Image.Image, first: Image.Image, max_pixels: int) -> bool:
+    """False too for frames that are damaged, or too many to compare."""
+    most = min(_MAX_FRAMES, max_pixels // (first.width * first.height))
+    with suppress(Exception):
+        frames = enumerate(ImageSequence.Iterator(opened))
+        return all(n < most and _to_srgb(frame, max_pixels) == first for n, frame in frames)
+    return False
 
 
 def digests(path: Path) -> list[str]:
@@ -114,6 +134,12 @@ def saved(image: Image.Image, kind: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def turn_hue(image: Image.Image, degrees: float) -> Image.Image:
+    hue, *rest = image.convert("HSV").split()
+    turned = hue.point([(level + round(degrees * 256 / 360)) % 256 for level in range(256)])
+    return Image.merge("HSV", (turned, *rest)).convert("RGB")
 
 
 def has_image_header(path: Path) -> bool:

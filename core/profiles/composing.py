@@ -26,14 +26,13 @@ def compose(
     """
     catalog, source = builder.catalog, f"profile {file}" if file else "the profile"
     written = read_tables(file) if file else {}
-    labels = {
-        kind: _label(catalog, kind, given, written, current)
-        for kind, given in (("model", model), ("scheme", scheme))
-    }
+    model = _label("model", model, written, current) or catalog.hooks.default_name(kind="model")
+    scheme = _label("scheme", scheme, written, current)
+    labels = {"model": model, "scheme": scheme or catalog.hooks.default_name(kind="scheme")}
     if _is_whole(written):  # it needs no preset, so its labels may name anything
         start, written, unpinned = labels | written, {}, []
     else:
-        start = _starting_tables(catalog, labels, current)
+        start = _starting_tables(catalog, labels, current, chosen=scheme is not None)
         # Only the models that the user names now are looked up, so a preset needs no network.
         unpinned = [*start["generator"].values(), *start["embedder"].values()]
     changes = [written, parse_settings(settings)]
@@ -52,15 +51,13 @@ def compose(
     return builder.assemble(profile.calibrated(profile.calibration)).profile
 
 
-def _label(
-    catalog: Catalog, kind: str, given: str | None, written: Tables, current: Profile | None
-) -> str:
+def _label(kind: str, given: str | None, written: Tables, current: Profile | None) -> str | None:
     if given and written.get(kind, given) != given:
         raise ProfileError(
             f"the profile is for {kind} {written[kind]!r}, not {given!r}; leave out --{kind}"
         )
-    kept = getattr(current, kind) if current else catalog.hooks.default_name(kind=kind)
-    return str(given or written.get(kind) or kept)
+    label = given or written.get(kind) or getattr(current, kind, None)
+    return str(label) if label else None
 
 
 def _is_whole(tables: Tables) -> bool:
@@ -68,13 +65,18 @@ def _is_whole(tables: Tables) -> bool:
     return all(isinstance(t, list) or (isinstance(t, dict) and "name" in t) for t in own)
 
 
-def _starting_tables(catalog: Catalog, labels: Tables, current: Profile | None) -> Tables:
+def _starting_tables(
+    catalog: Catalog, labels: Tables, current: Profile | None, chosen: bool
+) -> Tables:
+    """Unless the scheme was `chosen`, a model that is set up only for others gets its first."""
     model, scheme = labels["model"], labels["scheme"]
     if current and (current.model, current.scheme) == (model, scheme):
         return current.tables()
     preset = find_preset(catalog, model)
+    if not chosen and scheme not in preset.schemes:
+        scheme = next(iter(preset.schemes), scheme)
     tables = merge(
-        labels | {"generator": preset.generator, "embedder": preset.embedder},
+        labels | {"scheme": scheme, "generator": preset.generator, "embedder": preset.embedder},
         catalog.get("scheme", scheme).load()(),
         preset.schemes.get(scheme, {}),
     )

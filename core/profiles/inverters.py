@@ -15,6 +15,12 @@ from sealmark.core.roles import Generator, Inverter, PixelReader
 from sealmark.core.verdict import Effort
 
 
+def cell_size(generator: Generator) -> float:
+    """Pixels to one cell of the noise, along each side."""
+    size = generator.sizes[0]
+    return size.width / generator.noise_shape(size)[2]
+
+
 @dataclass(frozen=True, eq=False)
 class ListedInverter:
     """An inverter with its place in a profile. What it gives is checked."""
@@ -43,9 +49,7 @@ class ListedInverter:
         return checked(self.plugin.estimate(encoded, stage), encoded.shape, "inverter")
 
     def cell(self) -> float:
-        """Pixels to one cell of the noise, along each side."""
-        size = self.generator.sizes[0]
-        return size.width / self.generator.noise_shape(size)[2]
+        return cell_size(self.generator)
 
     def estimate_whole(self, image: Image) -> Floats:
         """The first stage, at the image's own size. Pixels past the last whole cell are cut off."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Final, Literal, Self
 
 import numpy as np
+from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, Integers
 from sealmark.core.errors import PluginError, UnavailableError
@@ -64,9 +65,17 @@ class LoadedKey:
 
     def symbols(self, vector: Floats, context: bytes, patches: int) -> Integers:
         """Centre an embedding and hash it."""
-        hasher = self.stack.hasher
         key = self.hasher_key.derive("context", context)
-        symbols = np.asarray(hasher.hash(key, self.stack.centred(vector[None])[0], patches))
+        return self._hash(key, self.stack.centred(vector[None])[0], patches)
+
+    def tile_symbols(self, vectors: Floats, context: bytes, patches: int) -> Integers:
+        """Hash each tile's vector."""
+        key = self.hasher_key.derive("layout", context)
+        return np.stack([self._hash(key, vector, patches) for vector in vectors])
+
+    def _hash(self, key: Key, vector: Floats, patches: int) -> Integers:
+        hasher = self.stack.hasher
+        symbols = np.asarray(hasher.hash(key, vector, patches))
         if (
             symbols.shape != (patches,)
             or symbols.dtype.kind not in "iub"
@@ -85,6 +94,7 @@ class ImageMeaning:
 
     loaded_key: LoadedKey
     embedding: Callable[[], Floats]
+    image: Image | None = None
 
     def __call__(self, context: bytes, patches: int) -> Integers:
         return self.loaded_key.symbols(self.embedding(), context, patches)
@@ -93,6 +103,12 @@ class ImageMeaning:
     def dimension(self) -> int:
         return len(self.embedding())
 
+    def layout(self, context: bytes, rows: int, columns: int, patches: int) -> Integers:
+        if self.image is None:
+            raise PluginError("the sampler used the layout but gave no draft; repair that plugin")
+        vectors = self.loaded_key.stack.embed_tiles(self.image, rows, columns)
+        return self.loaded_key.tile_symbols(vectors, context, patches).reshape(rows, columns, -1)
+
 
 def part_name(part: Part) -> str:
     return part if isinstance(part, str) else part.name
@@ -100,5 +116,5 @@ def part_name(part: Part) -> str:
 
 def skip_note(name: str, reason: str) -> str:
     if name == EMBEDDER:
-        return f"Content is not checked, since {reason}."
+        return f"Its meaning is not checked, since {reason}."
     return f"The slower inverter {name} is left out, since {reason}."

@@ -26,9 +26,11 @@ from sealmark.core.io.text import read_text
 from sealmark.core.profiles.pins import identity
 from sealmark.core.verdict import Effort
 
-VERSION = 2
+VERSION = 3
 FROM_EFFORT = "from_effort"
 """In an inverter's table, the least effort at which it runs. It is no option of the plugin."""
+LAYOUT = "layout"
+"""The one table that is not named for its plugin's role, which is the embedder's."""
 Tables = dict[str, Any]
 
 
@@ -94,12 +96,14 @@ class Calibration(BaseModel):
 class Profile(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    version: Literal[2] = 2
+    version: Literal[3] = 3
     model: str
     """The name that the tables started from. Like `scheme`, it is a label: the tables decide."""
     scheme: str
     generator: RoleTable
     embedder: RoleTable
+    layout: RoleTable | None = None
+    """A second embedder, for each tile of the picture. Only some schemes use one."""
     hasher: RoleTable
     sampler: RoleTable
     inverter: Annotated[list[RoleTable], Field(min_length=1), AfterValidator(_in_order)]
@@ -110,10 +114,13 @@ class Profile(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _migrate(cls, tables: Any) -> Any:
-        """Version 1 had one inverter, as a plain table. That still stands for a list of one."""
+        """Version 1 had one inverter, as a plain table. That still stands for a list of one.
+
+        Version 2 had no `layout`.
+        """
         if isinstance(tables, dict) and isinstance(tables.get("inverter"), dict):
             tables = tables | {"inverter": [tables["inverter"]]}
-        if isinstance(tables, dict) and tables.get("version") == 1:
+        if isinstance(tables, dict) and tables.get("version") in (1, 2):
             tables = tables | {"version": VERSION}
         return tables
 
@@ -136,16 +143,17 @@ class Profile(BaseModel):
 
     def table(self, role: str) -> Tables:
         """Of any role but the inverter, which may have several."""
-        return dict(getattr(self, role))
+        return dict(getattr(self, role) or {})
 
     def listed(self, role: str) -> list[Tables]:
         """Each table of a role."""
-        return [dict(t) for t in self.inverter] if role == "inverter" else [self.table(role)]
+        tables = self.inverter if role == "inverter" else [self.table(role)]
+        return [dict(table) for table in tables if table]
 
     def with_each(self, role: str, change: Callable[[Tables], Tables]) -> Self:
         """With each table of a role changed."""
         changed = [change(table) for table in self.listed(role)]
-        return self.replace(**{role: changed if role == "inverter" else changed[0]})
+        return self.replace(**{role: changed if role == "inverter" else next(iter(changed), None)})
 
     def replace(self, **tables: Any) -> Self:
         return self.from_tables({**self.tables(), **tables})
@@ -157,7 +165,7 @@ class Profile(BaseModel):
             "generator.model": self.generator.get("model"),
             "calibration.centre": self.calibration.centre if self.calibration else None,
         }
-        for role in ("embedder", "hasher", "sampler"):
+        for role in ("embedder", LAYOUT, "hasher", "sampler"):
             frozen |= {f"{role}.{key}": value for key, value in self.table(role).items()}
         return {name: value for name, value in frozen.items() if value is not None}
 

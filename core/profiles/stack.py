@@ -11,7 +11,7 @@ from PIL.Image import Image
 
 from sealmark.core.arrays import Floats, checked
 from sealmark.core.batches import BATCH_SIZE
-from sealmark.core.catalog import ROLES, Catalog
+from sealmark.core.catalog import ROLES, Catalog, Registration
 from sealmark.core.errors import (
     ComputeError,
     ModelError,
@@ -20,10 +20,11 @@ from sealmark.core.errors import (
     RequestError,
     UnavailableError,
 )
+from sealmark.core.geometry.pose import tiles
 from sealmark.core.profiles.factories import Factory
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.pins import Pin
-from sealmark.core.profiles.profile import FROM_EFFORT, Profile, Tables
+from sealmark.core.profiles.profile import FROM_EFFORT, LAYOUT, Profile, Tables
 from sealmark.core.roles import (
     Detector,
     Drafter,
@@ -31,8 +32,10 @@ from sealmark.core.roles import (
     Generator,
     Hasher,
     HasModels,
+    InlineSampler,
     Model,
     Sampler,
+    TileEmbedder,
 )
 from sealmark.core.verdict import Effort
 
@@ -48,6 +51,7 @@ class Stack:
     sampler: Sampler
     inverters: tuple[ListedInverter, ...]
     detector: Detector
+    layout: Embedder | None = None
 
     def batch_size(self) -> int:
         return int(getattr(self.generator, "batch_size", BATCH_SIZE))
@@ -72,6 +76,18 @@ class Stack:
         """The embedder's rows, before centring."""
         return _unit(checked(self.embedder.embed(images), (len(images), None), "embedder"))
 
+    def embed_tiles(self, image: Image, rows: int, columns: int) -> Floats:
+        """The layout's unit rows, one for each tile in reading order."""
+        if self.layout is None:
+            raise ProfileError("the profile has no layout table; set layout.name=layout")
+        if isinstance(self.layout, TileEmbedder):
+            grid = checked(
+                self.layout.embed_tiles(image, rows, columns), (rows, columns, None), LAYOUT
+            )
+            return _unit(grid.reshape(rows * columns, -1))
+        cut = tiles(image, rows, columns)
+        return _unit(checked(self.layout.embed(cut), (len(cut), None), LAYOUT))
+
     def centred(self, vectors: Floats) -> Floats:
         calibration = self.profile.calibration
         centre = calibration.centre_vector() if calibration else None
@@ -86,11 +102,11 @@ class Stack:
 
     def models(self) -> Iterator[tuple[str, Model, str]]:
         """Every model: its option as "table.key", itself, and its reference in the profile."""
-        for role in ROLES:
+        for role in (*ROLES, LAYOUT):
             plugins = (
                 [i.plugin for i in self.inverters] if role == "inverter" else [vars(self)[role]]
             )
-            for plugin, table in zip(plugins, self.profile.listed(role), strict=True):
+            for plugin, table in zip(plugins, self.profile.listed(role), strict=False):
                 for option, model in plugin.models.items() if isinstance(plugin, HasModels) else ():
                     yield f"{role}.{option}", model, table.get(option, "")
 
@@ -131,8 +147,8 @@ def _unit(vectors: Floats) -> Floats:
 
 class _Part(NamedTuple):
     value: Any
-    recipe: str | None
-    """All that it was built from; None if it is not to be shared."""
+    recipe: str
+    """All that it was built from."""
 
 
 class StackBuilder:
@@ -147,27 +163,27 @@ class StackBuilder:
         self.hardware = {"device": device, "dtype": dtype}
         self._built: dict[str, Any] = {}
 
+    def registration(self, role: str, table: Tables) -> Registration:
+        return self.catalog.get("embedder" if role == LAYOUT else role, table["name"])
+
     def factory(self, role: str, table: Tables) -> Factory:
-        return Factory(self.catalog.get(role, table["name"]))
+        return Factory(self.registration(role, table))
 
     def complete(self, profile: Profile) -> Profile:
-        for role in ROLES:
+        for role in (*ROLES, LAYOUT):
             profile = profile.with_each(role, partial(self._completed, role))
         return profile
 
-    def assemble(self, profile: Profile, generator: Generator | None = None) -> Stack:
-        """Refuses roles that don't fit together, and sizes that the model can't make.
-
-        A `generator` takes the place of the profile's. What is built on it is not kept.
-        """
+    def assemble(self, profile: Profile) -> Stack:
+        """Refuses roles that don't fit together, and sizes that the model can't make."""
         given = {**self.hardware, "calibration": profile.calibration}
         parts = {name: _Part(value, repr(value)) for name, value in given.items()}
-        if generator is not None:
-            parts["generator"] = _Part(generator, None)
-        for role in ROLES:
-            if role not in (*parts, "inverter"):
-                parts[role] = self._build(role, profile.table(role), parts)
-        roles = {role: parts[role].value for role in ROLES if role != "inverter"}
+        single = [role for role in (*ROLES, LAYOUT) if role != "inverter" and profile.table(role)]
+        for role in single:
+            parts[role] = self._build(role, profile.table(role), parts)
+        roles = {role: parts[role].value for role in single}
+        if isinstance(roles["sampler"], InlineSampler) and LAYOUT not in roles:
+            raise ProfileError("this sampler binds the picture's layout; set layout.name=layout")
         for size in roles["generator"].sizes:
             roles["generator"].noise_shape(size)
         inverters = []
@@ -190,8 +206,6 @@ class StackBuilder:
             raise PluginError(f"the {role} is built before the {late[0]}; don't ask for it")
         supplies = {need: parts[need].value for need in factory.needs}
         needs = [parts[need].recipe for need in factory.needs]
-        if None in needs:
-            return _Part(factory.build(table, supplies), None)
         recipe = json.dumps([role, table, needs], sort_keys=True)
         if recipe not in self._built:
             self._built[recipe] = factory.build(table, supplies)

@@ -6,9 +6,9 @@ from typing import Any
 
 from sealmark.core.catalog import ROLES
 from sealmark.core.errors import ProfileError, choices
-from sealmark.core.profiles.profile import FROM_EFFORT, Tables
+from sealmark.core.profiles.profile import FROM_EFFORT, LAYOUT, Tables
 
-TABLES = (*ROLES, "calibration")
+TABLES = (*ROLES, LAYOUT, "calibration")
 
 
 def merge(*layers: Mapping[str, Any]) -> Tables:

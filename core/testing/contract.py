@@ -95,6 +95,10 @@ class _Meaning:
         vector = unit_vector(self.number, self.dimension)
         return np.asarray(self.stack.hasher.hash(key(0).derive(context), vector, patches), np.int64)
 
+    def layout(self, context: bytes, rows: int, columns: int, patches: int) -> Integers:
+        tiles = [self(b"%b tile %d" % (context, n), patches) for n in range(rows * columns)]
+        return np.reshape(tiles, (rows, columns, patches))
+
 
 def meaning(stack: Stack, number: int | None) -> Meaning:
     """Meanings of different numbers are unrelated. That of None must not be used."""

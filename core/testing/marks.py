@@ -10,7 +10,7 @@ from scipy.stats import binom
 from sealmark.core.arrays import Floats, Shape
 from sealmark.core.keys import seed_noise
 from sealmark.core.profiles.stack import Stack
-from sealmark.core.roles import Detection, Meaning, View
+from sealmark.core.roles import Caveats, Detection, InlineSampler, Meaning, View
 from sealmark.core.testing.contract import Contract, is_floats, key, leaving_alone, meaning
 from sealmark.core.verdict import Finding, Verdict
 
@@ -47,6 +47,37 @@ class SamplerContract(Contract):
             assert not np.allclose(
                 _marked(stack, shape), _marked(stack, shape, 0, meaning(stack, 1))
             )
+
+    def test_an_inline_mark_is_two_independent_unit_noises_at_any_size(
+        self, stack: Stack, shape: Shape
+    ) -> None:
+        for own in (shape, (shape[0], shape[1] + 6, 2 * shape[2] + 2)):
+            with leaving_alone():
+                early, late = _parts(stack, own)
+            for part in (early, late):
+                assert is_floats(part, *own)
+                assert (part.mean(), part.std()) == pytest.approx((0, 1), abs=0.1)
+            assert _are_independent(early, late)
+
+    def test_key_token_and_meaning_decide_an_inline_mark(self, stack: Stack, shape: Shape) -> None:
+        parts = _parts(stack, shape)
+        assert all(map(np.array_equal, parts, _parts(stack, shape)))
+        assert all(map(_are_independent, parts, _parts(stack, shape, number=1)))
+        assert not any(map(np.allclose, parts, _parts(stack, shape, token=b"\1" * 32)))
+        assert not np.allclose(parts[1], _parts(stack, shape, means=1)[1])
+
+
+def _parts(
+    stack: Stack, shape: Shape, number: int = 0, token: bytes = _TOKEN, means: int = 0
+) -> tuple[Floats, Floats]:
+    if not isinstance(stack.sampler, InlineSampler):
+        pytest.skip("it marks only the initial noise")
+    mark = stack.sampler.mark(key(number), shape, token, Caveats())
+    return mark.early(), mark.late(meaning(stack, means))
+
+
+def _are_independent(one: Floats, other: Floats) -> bool:
+    return bool(abs(np.vdot(one, other)) < 5 * np.sqrt(one.size))
 
 
 class DetectorContract(Contract):

@@ -6,54 +6,25 @@ left, each later inverter gets the best pose of every round. `budget.py` shares 
 
 import json
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
 from PIL import Image
 
 from sealmark.core.batches import grouped
 from sealmark.core.errors import ItemError, UnavailableError
-from sealmark.core.geometry import grids
-from sealmark.core.geometry.pose import WHOLE, Pose
-from sealmark.core.io.sizes import Size
+from sealmark.core.geometry.pose import WHOLE
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.roles import Locator
 from sealmark.core.verdict import Effort, Finding
-from sealmark.core.verifying import steering
+from sealmark.core.verifying import placing, steering
 from sealmark.core.verifying.budget import Budget
+from sealmark.core.verifying.rounds import Round, round_count, rounds_for
 from sealmark.core.verifying.trials import Match, Result, Trial, run_trials
 
 _OVERSAMPLING = 3
 _MOST_SPARE_PIXELS = 320
-
-
-@dataclass(frozen=True)
-class _Round:
-    poses: Callable[[Sequence[LoadedKey], Image.Image], tuple[list[Pose], int]]
-    """Gives the poses to try, and how many they were chosen from."""
-    rough: bool = False
-    """Whether they come from a grid too coarse to judge or describe by."""
-
-
-def _all_of(grid: Callable[[Sequence[Size], Image.Image], list[Pose]]) -> _Round:
-    def poses(keys: Sequence[LoadedKey], image: Image.Image) -> tuple[list[Pose], int]:
-        listed = grid(keys[0].stack.generator.sizes, image)
-        return listed, len(listed)
-
-    return _Round(poses)
-
-
-_EVERY_ROUND = (
-    _all_of(grids.upright),
-    _all_of(grids.turned_or_framed),
-    _Round(partial(steering.shortlist, slight=True), rough=True),
-    _Round(partial(steering.shortlist, slight=False), rough=True),
-)
-_ROUNDS = {
-    Effort.QUICK: _EVERY_ROUND[:1],
-    Effort.NORMAL: _EVERY_ROUND[:3],
-    Effort.THOROUGH: _EVERY_ROUND,
-}
 
 
 def search(
@@ -61,17 +32,19 @@ def search(
 ) -> list[Result]:
     side = max(max(size) for key in keys for size in key.stack.generator.sizes)
     enough = min(_OVERSAMPLING * side, side + _MOST_SPARE_PIXELS)
-    images = [_reduced(image, enough) for image in images]
-    budget = Budget(fpr, len(keys), len(_ROUNDS[effort]))
+    reduced = cache(lambda index: _reduced(images[index], enough))
+    budget = Budget(fpr, len(keys), round_count(effort))
     groups = grouped(keys, _models)
     results = [Result()] * len(images)
     leads: list[list[Trial]] = [[] for _ in groups]
     unavailable: dict[str, UnavailableError] = {}
 
-    for current in _ROUNDS[effort]:
+    for number in range(round_count(effort)):
         for group, own_leads in zip(groups, leads, strict=True):
+            current = rounds_for(group[0], effort)[number]
+            image_of = images.__getitem__ if current.full_size else reduced
             try:
-                results, best = _try_round(group, current, images, results, budget, effort)
+                results, best = _try_round(group, current, image_of, results, budget, effort)
                 own_leads += best
             except UnavailableError as error:
                 unavailable[group[0].key_id] = error
@@ -89,14 +62,14 @@ def search(
 
 def _models(key: LoadedKey) -> str:
     """Keys that agree in this share every estimate."""
-    profile = key.stack.profile
-    return json.dumps([profile.generator, profile.inverter], sort_keys=True)
+    profile, any_size = key.stack.profile, isinstance(key.stack.detector, Locator)
+    return json.dumps([profile.generator, profile.inverter, any_size], sort_keys=True)
 
 
 def _try_round(
     keys: Sequence[LoadedKey],
-    current: _Round,
-    images: Sequence[Image.Image],
+    current: Round,
+    image_of: Callable[[int], Image.Image],
     results: Sequence[Result],
     budget: Budget,
     effort: Effort,
@@ -104,13 +77,13 @@ def _try_round(
     """The first inverter, on the images with no match yet. Also gives each one's best trial."""
     stages = sum(inverter.plugin.stages for inverter in keys[0].stack.inverters_at(effort))
     results, trials = list(results), []
-    for index, (image, result) in enumerate(zip(images, results, strict=True)):
+    for index, result in enumerate(results):
         if result.match is None:
             _run_drift_checks(keys, 0)
-            poses, reachable = current.poses(keys, image)
+            leads, reachable = current.leads(keys, image := image_of(index))
             results[index] = replace(result, poses=result.poses + reachable)
             share = budget.share(reachable, stages)
-            trials += [Trial(index, image, pose, share, current.rough) for pose in poses]
+            trials += [Trial(index, image, *lead, share, current.rough) for lead in leads]
     return _try(keys, keys[0].stack.inverters[0], trials, results)
 
 
@@ -163,10 +136,11 @@ def _try(
     before: Sequence[Result],
 ) -> tuple[list[Result], list[Trial]]:
     """Run the trials, and then look again at each new match that needs it."""
-    results, best = run_trials(keys, inverter, trials, before)
+    place = partial(placing.place, inverter)
+    results, best = run_trials(keys, inverter, trials, before, place)
     for old, match in zip(before, [result.match for result in results], strict=True):
         if match and match is not old.match and (again := _second_look(match)):
-            results, _ = run_trials([match.key], inverter, [again], results)
+            results, _ = run_trials([match.key], inverter, [again], results, place)
     return results, best
 
 
@@ -179,6 +153,8 @@ def _second_look(match: Match) -> Trial | None:
     trial, key, failed = match.trial, match.key, match.has(Finding.FAIL)
     if not (trial.rough or failed or match.has(Finding.UNDECIDED)):
         return None
+    if isinstance(key.stack.detector, Locator):
+        return placing.second_look(match)
     rough = trial.rough or trial.pose.content != WHOLE
     pose = steering.refine(key, trial.image, trial.pose, match.detection, rough)
     aligned = match.view.image if pose == trial.pose else pose.align(trial.image)

@@ -15,6 +15,7 @@ from sealmark.core.geometry.pose import Pose
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.roles import Detection, Lenient, PixelReader, Steerable
+from sealmark.core.verifying.alignment import posed_reader
 
 _SHORTLIST = 6
 _SCREEN_VALUES = 2**18
@@ -104,19 +105,9 @@ def _screening(key: LoadedKey) -> str:
 
 
 def _posed_encoder(inverter: ListedInverter, image: Image) -> Callable[[Sequence[Pose]], Floats]:
-    """Warping costs more than a reader does, so it is done at the size that the reader sees."""
-    reader = inverter.plugin
-    if not isinstance(reader, PixelReader):
+    if not isinstance(reader := inverter.plugin, PixelReader):
         return lambda poses: inverter.encode([pose.align(image) for pose in poses])
-    factor = max(1, int(inverter.cell() // reader.pixels_a_cell))
-    fewest = min(min(size) for size in inverter.generator.sizes)
-    if min(image.size) >= fewest and not (image.width % factor or image.height % factor):
-        image = image.reduce(factor)
-
-    def read(pose: Pose) -> Floats:
-        _, rows, columns = inverter.generator.noise_shape(pose.canvas)
-        return reader.read(pose.reduced(factor).align(image), rows, columns)
-
+    read = posed_reader(reader, image, inverter.generator)
     return lambda poses: np.stack([read(pose) for pose in poses])
 
 

@@ -2,9 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 from PIL.Image import Image
@@ -28,6 +28,7 @@ class Trial:
     """Of the image, in its batch."""
     image: Image
     pose: Pose
+    origins: Sequence[tuple[int, int]]
     share: Share
     rough: bool = False
     """Whether the pose is from a grid too coarse to judge or describe by."""
@@ -35,6 +36,10 @@ class Trial:
     """False for a second look at a mark that was found: that adds nothing to the p-value."""
     aligned: Image | None = None
     """The image on its canvas, where that is at hand."""
+    fitted: bool = False
+    """Whether the pose has been fitted to the mark."""
+    recoloured: bool = False
+    """Whether the image's hues have been turned back to fit the mark."""
 
 
 @dataclass(frozen=True)
@@ -103,10 +108,12 @@ def run_trials(
     inverter: ListedInverter,
     trials: Sequence[Trial],
     results: Sequence[Result],
+    place: Callable[[Test], Test],
 ) -> tuple[list[Result], list[Trial]]:
     """Give every trial the first stage, and the later ones to each doubtful image's best trial.
 
-    Returns the new results, and each image's best trial.
+    Each find goes through `place` before it is judged. Returns the new results, and each image's
+    best trial.
     """
     results = list(results)
     leaders: dict[int, Test] = {}
@@ -121,11 +128,20 @@ def run_trials(
             leaders[index] = max(leaders.get(index, test), test, key=lambda t: t.detection.score)
             if result.is_beaten_by(test):
                 finds[index] = min(finds.get(index, test), test, key=lambda t: t.detection.log10_p)
-        for same_key in grouped(finds.values(), lambda test: test.key.key_id):
+        for same_key in grouped(map(place, finds.values()), lambda test: test.key.key_id):
             results = _judged(same_key, results)
         doubted = [test for index, test in leaders.items() if results[index].in_doubt]
         views = _later_views(inverter, doubted, stage + 1)
     return results, [test.trial for test in leaders.values()]
+
+
+def retest(inverter: ListedInverter, test: Test, pose: Pose, **changes: Any) -> Test:
+    """A mark that was found, read again in another pose. If it is lost there, the test stays."""
+    trial = replace(test.trial, pose=pose, rough=False, counts=False, **changes)
+    if (pose, trial.origins) == (test.trial.pose, test.trial.origins):
+        return replace(test, trial=trial)
+    (again,) = _tests([test.key], _first_views(test.key, inverter, [replace(trial, aligned=None)]))
+    return again if again.detection.found else test
 
 
 Views = Iterator[list[tuple[Trial, View]]]
@@ -137,10 +153,15 @@ def _first_views(key: LoadedKey, inverter: ListedInverter, trials: Sequence[Tria
         for batch in batched(same_size, 1 if inverter.reads_pixels else key.stack.batch_size):
             images = [trial.aligned or trial.pose.align(trial.image) for trial in batch]
             encoded = inverter.encode(images)
-            valid = [trial.pose.covered(*encoded.shape[2:]) for trial in batch]
-            view = partial(View, white=inverter.reads_pixels)
-            views = map(view, inverter.estimate(encoded, 0), images, valid, encoded)
-            yield list(zip(batch, views, strict=True))
+            rows = zip(batch, inverter.estimate(encoded, 0), images, encoded, strict=True)
+            yield [(row[0], _view(inverter, *row)) for row in rows]
+
+
+def _view(
+    inverter: ListedInverter, trial: Trial, estimate: Floats, image: Image, encoded: Floats
+) -> View:
+    valid = trial.pose.covered(*estimate.shape[1:])
+    return View(estimate, image, valid, encoded, white=inverter.reads_pixels, origins=trial.origins)
 
 
 def _later_views(inverter: ListedInverter, earlier: Sequence[Test], stage: int) -> Views:
@@ -176,16 +197,30 @@ def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:
         except UnavailableError as error:
             lacking = str(error)
     for test in finds:
-        result, judgement = results[test.trial.index], None
+        result, detection, judgement = results[test.trial.index], test.detection, None
         if lacking is not None:
             result = result.without(EMBEDDER, lacking)
-        else:
-            meaning = _meaning(key, test.view)
-            judgement = detector.judge(key.sampler_key, test.view, meaning, test.detection)
-            result = result if detector.needs_meaning == "never" else result.after(EMBEDDER)
-        match = Match(key, test.trial, test.view, test.detection, judgement)
+        elif detector.needs_meaning != "never":
+            result = result.after(EMBEDDER)
+        if lacking is None or key.stack.layout is not None:  # the layout needs no embedder
+            detection, judgement = _best_judged(test)
+        match = Match(key, test.trial, test.view, detection, judgement)
         results[test.trial.index] = replace(result, match=match)
     return results
+
+
+def _best_judged(test: Test) -> tuple[Detection, Judgement]:
+    """Of several marks in one picture, the one that fits it best is the last that went in."""
+    key, meaning = test.key, _meaning(test.key, test.view)
+
+    def misfit(pair: tuple[Detection, Judgement]) -> tuple[bool, bool, float]:
+        _, judgement = pair
+        accused = Finding.FAIL in (judgement.content, judgement.region)
+        return judgement.layout_angle is None, accused, judgement.layout_angle or 0
+
+    marks = test.detection, *test.detection.rivals
+    judge = key.stack.detector.judge
+    return min(((m, judge(key.sampler_key, test.view, meaning, m)) for m in marks), key=misfit)
 
 
 def _embed(key: LoadedKey, views: Sequence[View]) -> list[Floats]:
@@ -200,4 +235,4 @@ def _embed(key: LoadedKey, views: Sequence[View]) -> list[Floats]:
 
 
 def _meaning(key: LoadedKey, view: View) -> ImageMeaning:
-    return ImageMeaning(key, lambda: _embed(key, [view])[0])
+    return ImageMeaning(key, lambda: _embed(key, [view])[0], view.image)

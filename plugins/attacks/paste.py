@@ -9,7 +9,7 @@ from pydantic import Field
 
 from sealmark.core.attacks import Attacked, Goal, Scene, Victim
 from sealmark.core.io.images import read_image
-from sealmark.plugins.lib.forgery import paste
+from sealmark.plugins.lib.forgery import banner, paste
 
 
 class Cat:
@@ -30,3 +30,15 @@ class Cat:
             share = min(1, math.sqrt(area * math.prod(size)) / min(size))
             results.append(Attacked(*paste(victim.image, cat, victim.random, share)))
         return results
+
+
+class Banner:
+    """Of one colour, and right across, over a share `area` of the image."""
+
+    goal: Goal = "tampering"
+
+    def __init__(self, area: Annotated[float, Field(ge=0.001, le=1)] = 0.25) -> None:
+        self._area = area
+
+    def apply(self, victims: Sequence[Victim], scene: Scene) -> list[Attacked]:
+        return [Attacked(*banner(v.image, self._area, v.random)) for v in victims]

@@ -75,3 +75,8 @@ class Brightness(_Transform):
 
     def change(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
         return ImageEnhance.Brightness(image).enhance(random.uniform(0, self.most))
+
+
+class Screenshot(_Transform):
+    def change(self, image: Image.Image, random: np.random.Generator) -> Image.Image:
+        return wear.screenshot(image, random)

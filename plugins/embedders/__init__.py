@@ -6,6 +6,9 @@ from sealmark.core.hookspecs import Register, hookimpl
 @hookimpl
 def register_embedders(register: Register) -> None:
     register("caption", f"{__name__}.caption:CaptionEmbedder", "Captions, then sentence embeddings")
+    register(
+        "layout", f"{__name__}.layout:LayoutEmbedder", "Coarse light and shade; needs no model"
+    )
     register("dinov2", f"{__name__}.vision:Dinov2", "The class token of a DINOv2 model")
     register(
         "vision",

@@ -18,18 +18,20 @@ _USUAL_SIDE = 224
 class VisionEmbedder:
     """Images are resized whole, to `side` by `side`: a centre crop would ignore their edges.
 
-    By default that is the side that the model was trained at.
+    By default that is the side that the model was trained at. With a `resolution`, they are first
+    reduced to that side, so that fine texture has no say in their meaning.
     """
 
     def __init__(
         self,
         model: str = "openai/clip-vit-base-patch32",
         side: Annotated[int, Field(ge=8, le=1024)] | None = None,
+        resolution: Annotated[int, Field(ge=8, le=1024)] | None = None,
         device: str | None = None,
     ) -> None:
         self._source = ModelSource(model)
         self.models = {"model": self._source}
-        self._side, self._device = side, device
+        self._side, self._resolution, self._device = side, resolution, device
         self.limits = memory.Limits()
 
     @memory.halving
@@ -38,6 +40,8 @@ class VisionEmbedder:
         config = getattr(model.config, "vision_config", model.config)
         side = self._side or getattr(config, "image_size", _USUAL_SIDE)
         resample = Resampling(getattr(processor, "resample", None) or Resampling.BICUBIC)
+        if self._resolution:
+            images = [i.resize((self._resolution,) * 2, Resampling.LANCZOS) for i in images]
         with runtime.inference():
             inputs = processor(
                 [image.resize((side, side), resample) for image in images],
@@ -82,6 +86,7 @@ class Dinov2(VisionEmbedder):
         self,
         model: str = "facebook/dinov2-small",
         side: Annotated[int, Field(ge=14, le=1022, multiple_of=14)] = 224,
+        resolution: Annotated[int, Field(ge=8, le=1024)] | None = None,
         device: str | None = None,
     ) -> None:
-        super().__init__(model, side, device)
+        super().__init__(model, side, resolution, device)

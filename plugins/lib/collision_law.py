@@ -16,12 +16,12 @@ _PATCHES = 1024
 _TRIALS = 16_384
 
 
-def collision_law(hasher: Hasher) -> Callable[[Meaning], Law]:
-    """Gives the law that the hasher states; or else one simulated, once, for a meaning's length."""
+def collision_law(hasher: Hasher) -> Callable[[Meaning | int], Law]:
+    """Gives the law that the hasher states; or else one simulated, once, for a vector's length."""
     if isinstance(hasher, HasCollisionLaw):
         return lambda meaning: hasher.collision
     simulated = cache(partial(simulate_law, hasher))
-    return lambda meaning: simulated(meaning.dimension)
+    return lambda meaning: simulated(meaning if isinstance(meaning, int) else meaning.dimension)
 
 
 def simulate_law(hasher: Hasher, dimension: int, trials: int = _TRIALS) -> Law:

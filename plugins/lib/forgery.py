@@ -10,6 +10,9 @@ from scipy import fft
 from sealmark.core.arrays import Floats, Mask
 from sealmark.core.roles import Generator
 from sealmark.plugins.lib.ddim import as_denoiser, invert
+from sealmark.plugins.lib.wear import SMALL_SIDE, blur
+
+_BANNER_COLOURS = ("black", "white", "red", "navy", "grey")
 
 
 def stolen_noise(generator: Generator, sealed: Sequence[Image.Image]) -> Floats:
@@ -69,3 +72,26 @@ def paste(
     mask = np.zeros((image.height, image.width), bool)
     mask[top : top + side, left : left + side] = True
     return pasted, mask
+
+
+def banner(
+    image: Image.Image, share: float, random: np.random.Generator
+) -> tuple[Image.Image, Mask]:
+    """A plain band at the top, at the bottom or anywhere between. Gives the true mask too."""
+    height = max(1, round(share * image.height))
+    top = round((image.height - height) * random.choice([0, 1, random.random()]))
+    covered, mask = image.copy(), np.zeros((image.height, image.width), bool)
+    covered.paste(str(random.choice(_BANNER_COLOURS)), (0, top, image.width, top + height))
+    mask[top : top + height] = True
+    return covered, mask
+
+
+def copy_mark(sealed: Image.Image, cover: Image.Image, ghost: float = 0) -> Image.Image:
+    """The cover, with the sealed image's fine detail in place of its own. It needs no model.
+
+    A share `ghost` of the sealed image's coarser content is blended in too, for its layout.
+    """
+    radius = 2 if max(sealed.size) <= SMALL_SIDE else 4
+    own, other = (np.asarray(blur(i.resize(sealed.size), radius), float) for i in (sealed, cover))
+    pixels = np.asarray(sealed) + (1 - ghost) * (other - own)
+    return Image.fromarray(pixels.round().clip(0, 255).astype(np.uint8))

@@ -16,4 +16,6 @@ PROMPTS = tuple("a {} {} on {}".format(*words) for words in product(COLOURS, ITE
 
 
 def mini() -> Preset:
-    return replace(Preset.read(Path(__file__).with_name("mini.toml")), prompts=PROMPTS)
+    preset = replace(Preset.read(Path(__file__).with_name("mini.toml")), prompts=PROMPTS)
+    centre = preset.schemes["seal-beacon"]["calibration"]["centre"]
+    return preset.with_tables("seal-inline", calibration={"centre": centre})

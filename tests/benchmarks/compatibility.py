@@ -22,7 +22,8 @@ from sealmark.core.keys import Key
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.sealing.steps import Request, seal_once, self_check
+from sealmark.core.sealing.self_check import self_check
+from sealmark.core.sealing.steps import Request, seal_once
 from sealmark.core.verifying.steps import examine
 from sealmark.registry.store import Store
 

@@ -1,13 +1,14 @@
-"""Plants a `seal-beacon` mark in a real picture, by choosing the key to suit the picture.
+"""Plants a `seal-inline` mark in a real picture, by choosing the key to suit the picture.
 
-A picture made from the noise n is exactly what the model would have made under a key whose layers
-add up to n. So the layers are drawn given that sum, and served in place of a fresh key's own. The
-search and the detector then run as they always do. No pixel changes, so this says nothing about
-how sealed pictures look; and the code is hashed from the picture itself, so it shows no drift
-between a draft and the final image.
+A picture made from known noise is what the model would have made under a key whose layers add up
+to that noise. So the layers are drawn given that sum, and served in place of a fresh key's own. The
+search and the detector then run as they always do. No pixel changes, so this says nothing about how
+sealed pictures look.
+
+For an ancestral sampler this is exact. A deterministic one's picture owes everything to its initial
+noise, so there it is a model: the two parts get the shares of that noise that `mini` keeps.
 """
 
-import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -22,29 +23,21 @@ from real_pictures import RealPicture
 from sealmark.core.arrays import Floats
 from sealmark.core.keys import Key
 from sealmark.core.profiles.composing import compose
-from sealmark.core.profiles.loaded_key import LoadedKey
-from sealmark.core.profiles.presets import find_preset
+from sealmark.core.profiles.loaded_key import ImageMeaning, LoadedKey
 from sealmark.core.profiles.stack import Stack, StackBuilder
+from sealmark.core.roles import Caveats
+from sealmark.core.sealing.plan import make_plan
 from sealmark.plugins.inverters import reader as inverter
-from sealmark.plugins.schemes.seal import beacon, tapes
+from sealmark.plugins.schemes.seal.inline import fields, layers
 
 MODELS = {"sd": "sd15", "sdxl": "sdxl", "sd3": "sd3", "flux": "flux", "qwen": "qwen"}
-DINOV2 = "facebook/dinov2-small@ed25f3a31f01632728cabb09d1542f84ab7b0056"
+KEPT = 0.44, 0.34
+"""The squared z of the early and the late part on `mini`, over that of a plain picture's noise."""
 
 
 def stack_for(builder: StackBuilder, picture: RealPicture, settings: Sequence[str] = ()) -> Stack:
-    """Its model's default profile, with the picture's size declared, and DINOv2 for meaning."""
-    model = MODELS[picture.space]
-    preset = find_preset(builder.catalog, model)
-    sizes = [*preset.generator["sizes"], "{}x{}".format(*picture.image().size)]
-    limits = preset.schemes["seal-beacon"]["calibration"]
-    changes = [
-        f"generator.sizes={json.dumps(sizes)}",
-        "embedder.name=dinov2",
-        f"embedder.model={DINOV2}",
-        *(f"calibration.{name}={limits[name]}" for name in ("accept", "reject", "region")),
-    ]
-    return builder.assemble(compose(builder, model, settings=[*changes, *settings]))
+    """Its model's default profile."""
+    return builder.assemble(compose(builder, MODELS[picture.space], settings=settings))
 
 
 def with_weights(stack: Stack, file: Path) -> Stack:
@@ -55,38 +48,84 @@ def with_weights(stack: Stack, file: Path) -> Stack:
 
 
 @contextmanager
-def planted(loaded_key: LoadedKey, image: Image, noise: Floats, seed: int) -> Iterator[str]:
-    """Within this, the picture is one that the key sealed. Yields its seal id."""
-    sampler, key, shape = loaded_key.stack.sampler, loaded_key.sampler_key, noise.shape
-    random = np.random.default_rng(seed)
-    nonce = sampler.nonce(key, random.bytes(32))
-    free = random.standard_normal((sampler.words + 1, *shape), np.float32)
-    *layers, code = free - free.mean(axis=0) + noise / math.sqrt(len(free))
+def planted(
+    key: LoadedKey, picture: RealPicture, preview: Image, seed: int, with_sync: bool = True
+) -> Iterator[str]:
+    """Within this, the key sealed the picture, with codes from `preview`. Yields its seal id."""
+    sampler, random, shape = key.stack.sampler, np.random.default_rng(seed), picture.noise().shape
+    mark = sampler.mark(key.sampler_key, shape, random.bytes(32), Caveats())
+    early, late = _parts(picture, sampler.timing, random)
+    beacon_shares = [(1 - layers.SYNC_SHARE) / sampler.words] * sampler.words
+    window, *beacons = _split(early, [layers.SYNC_SHARE, *beacon_shares], random)
+    late_shares = layers.PILOT_SHARE, layers.MEANING_SHARE, layers.LAYOUT_SHARE
+    pilot, *codes = _split(late, late_shares, random)
 
-    served = {}
-    root = key.derive("beacons", *shape, sampler.words, sampler.word_bits)
-    for place, (word, layer) in enumerate(zip(nonce, layers, strict=True)):
-        own = root.derive(*nonce[:place])
-        tape = own.derive("tape").gaussians((1 << sampler.word_bits) + noise.size)
-        order = own.derive("permutation").permutations(1, noise.size)[0]
-        tape[word : word + noise.size] = layer.ravel()[order]
-        served[own.derive("tape")] = tape
-    vector = loaded_key.stack.embed([image])[0]
-    codeword = key.derive("code", *shape, *nonce).derive("codeword")
-    signed = sampler.code(key, shape, nonce, lambda *context: loaded_key.symbols(vector, *context))
-    served[codeword] = code * np.sign(signed * codeword.gaussians(*shape))
+    blocks = {}
+    for place, (word, layer) in enumerate(zip(mark.nonce, beacons, strict=True)):
+        blocks |= _blocks(mark.key.derive("beacon", *mark.nonce[:place]), layer, word, random)
+    pages, word = layers.size_code(*shape[1:])
+    blocks |= _blocks(mark.key.derive("pilot", *mark.nonce, *pages), pilot, word, random)
+    meaning = ImageMeaning(key, key.stack.embed([preview])[0].copy, preview)
+    signed = {"meaning": mark.meaning_code(meaning), "layout": mark.layout_code(meaning)}
+    for (name, code), layer in zip(signed.items(), codes, strict=True):
+        own = mark.key.derive(name, *mark.nonce)
+        signs = np.sign(code.layer * fields.Field.draw(own, shape).layer())
+        blocks |= _blocks(own, layer * signs, 0, random)
 
-    def gaussians(self: Key, *wanted: int, true=Key.gaussians) -> Floats:
-        return served.get(self, true(self, *wanted))  # drawn either way, so that timings hold
+    def block(own: Key, channels: int, row: int, column: int, true=fields._block):
+        drawn = true(own, channels, row, column)  # either way, so that timings hold
+        return blocks.get((own._material, row, column), drawn)
 
-    _forget_tapes()
+    _forget()
+    if with_sync:  # where a picture is larger than the torus, only one of the repeats is planted
+        top, left = mark.sync_origin
+        down, across = (
+            (np.arange(n) + at) % sampler.torus for n, at in ((shape[1], top), (shape[2], left))
+        )
+        layers.torus(mark.key, shape[0], sampler.torus)[:, down[:, None], across] = window
     try:
-        with mock.patch.object(Key, "gaussians", gaussians):
-            yield sampler.seal_id(key, nonce)
+        with mock.patch.object(fields, "_block", block):
+            yield mark.seal_id
     finally:
-        _forget_tapes()
+        _forget()
 
 
-def _forget_tapes() -> None:
-    beacon._beacons.cache_clear()
-    tapes._recent_tape.cache_clear()
+def _parts(picture: RealPicture, timing, random: np.random.Generator) -> list[Floats]:
+    draws = picture.draws()
+    if len(draws) == 1:
+        return _split(draws[0], [*KEPT, 1 - sum(KEPT)], random)[:2]
+    plan, parts = make_plan(picture.steps(), timing), []
+    for is_late in (False, True):
+        weights = {i: w for i, w in plan.weights.items() if (i >= plan.preview) == is_late}
+        parts.append(
+            sum(w * draws[1 + i] for i, w in weights.items()) / math.hypot(*weights.values())
+        )
+    return parts
+
+
+def _split(total: Floats, shares: Sequence[float], random: np.random.Generator) -> list[Floats]:
+    """Unit layers, drawn given that they add up to `total` with these shares of its variance."""
+    weights = np.sqrt(shares, dtype=np.float32)[:, None, None, None]
+    free = random.standard_normal((len(shares), *total.shape), np.float32)
+    return list(free + weights * (total - (weights * free).sum(axis=0)))
+
+
+def _blocks(key: Key, layer: Floats, word: int, random: np.random.Generator) -> dict:
+    """Those of a field in which this word's layer is `layer`."""
+    side, (channels, rows, columns) = fields._BLOCK, layer.shape
+    gaussians, served = layer + 1j * random.standard_normal(layer.shape), {}
+    for row, column in np.ndindex(-(-rows // side), -(-columns // side)):
+        served[key._material, row, column] = block = fields._block(
+            key, channels, row, column
+        ).copy()
+        wanted = gaussians[:, row * side :, column * side :][:, :side, :side]
+        values = block.view(fields._VALUE)[:, : wanted.shape[1], : wanted.shape[2]]
+        values["length"] = np.exp(-(abs(wanted) ** 2) / 2) * (2**32 - 1)
+        phases = np.round(np.angle(wanted) / (2 * np.pi) * fields.WORDS).astype(np.int64)
+        values["phase"] = (phases - values["slot"].astype(np.int64) * word) % fields.WORDS
+    return served
+
+
+def _forget() -> None:
+    for cache in (fields.recent_field, fields.first_field, layers.torus):
+        cache.cache_clear()

@@ -19,14 +19,20 @@ SHIFT = 0.4
 
 
 def settings():
-    """For `--set`: the miniature's sizes, embedder and thresholds."""
+    """For `--set`: the miniature's sizes, embedder, reader and thresholds."""
     preset = mini()
-    beacon = preset.schemes["seal-beacon"]
+    tables = preset.schemes["seal-inline"]
     return [
         'generator.sizes=["128x128", "160x128"]',
         "generator.steps=20",
         *(f"embedder.{name}={value}" for name, value in preset.embedder.items()),
-        *(f"calibration.{n}={v!r}" for n, v in beacon["calibration"].items() if n != "fitted"),
+        *(f"inverter.{name}={value}" for name, value in tables["inverter"][0].items()),
+        *(
+            f"{table}.{name}={value!r}"
+            for table in ("sampler", "detector", "calibration")
+            for name, value in tables[table].items()
+            if name != "fitted"
+        ),
     ]
 
 

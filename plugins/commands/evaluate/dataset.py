@@ -13,7 +13,7 @@ from PIL import Image
 from sealmark.core.attacks import Scene, Victim
 from sealmark.core.catalog import ROLES
 from sealmark.core.errors import CalibrationError, ProfileError
-from sealmark.core.profiles.profile import Calibration, Profile
+from sealmark.core.profiles.profile import LAYOUT, Calibration, Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.sealing.steps import Request
 from sealmark.plugins.commands.evaluate import jobs
@@ -104,7 +104,9 @@ class Dataset:
 
     def marked(self, stack: Stack, count: int, kind: Split = Split.MAIN) -> Series:
         """First attempts, with no self-check."""
-        shaping = self._describe(stack.profile, ["generator", "embedder", "hasher", "sampler"])
+        shaping = self._describe(
+            stack.profile, ["generator", "embedder", LAYOUT, "hasher", "sampler"]
+        )
         settings = "marked", kind, shaping, stack.profile.picture_digest()
         job = partial(jobs.seal, stack.profile, self.plan.seed)
         return self.series("Sealing", settings, count, partial(self.request, stack, kind), job)
@@ -154,7 +156,7 @@ class Dataset:
 
     def _describe(self, profile: Profile, roles: Sequence[str]) -> list[object]:
         tables = [(role, table) for role in roles for table in profile.listed(role)]
-        registrations = (self.builder.catalog.get(role, table["name"]) for role, table in tables)
+        registrations = (self.builder.registration(role, table) for role, table in tables)
         return [tables, *map(source_digest, registrations)]
 
     def _random(self, purpose: str, index: int) -> np.random.Generator:

@@ -102,6 +102,7 @@ def _measured(outcome: Outcome, truth: Image.Image | None) -> Record:
         "score": float(outcome.score),
         "log10_p": float(decision.log10_p),
         "angle": decision.angle,
+        "layout_angle": decision.layout_angle,
         "region_score": judgement.region_score if judgement else None,
     }
     if truth is not None:

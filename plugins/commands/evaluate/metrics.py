@@ -12,8 +12,18 @@ from sealmark.core.verdict import Verdict
 from sealmark.plugins.commands.evaluate.series import Record
 from sealmark.plugins.lib.statistics import Rate, auc
 
-_OWN_TESTS = {"forgery": "angle", "tampering": "region_score"}
-_PER_IMAGE = ("verdict", "score", "log10_p", "angle", "region_score", "iou", "error")
+_OWN_TESTS = {"forgery": ("layout_angle", "angle"), "tampering": ("region_score",)}
+"""The first that a scheme has is the one that it ranks by."""
+_PER_IMAGE = (
+    "verdict",
+    "score",
+    "log10_p",
+    "angle",
+    "layout_angle",
+    "region_score",
+    "iou",
+    "error",
+)
 
 
 def roc(higher: Sequence[float], lower: Sequence[float]) -> list[tuple[float, float]]:
@@ -64,9 +74,8 @@ def summarise(
     if goal is None:
         return cell
     sides = (done, unmarked) if goal == "removal" else (clean, done)
-    test = _OWN_TESTS.get(goal, "score")
-    if all(record[test] is None for record in clean):
-        test = "score"
+    measured = (t for t in _OWN_TESTS.get(goal, ()) if any(r[t] is not None for r in clean))
+    test = next(measured, "score")
     trusted = [[_trust(record, test) for record in side] for side in sides]
     present = [[record["score"] for record in side] for side in sides]
     return cell | {

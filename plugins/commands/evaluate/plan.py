@@ -17,9 +17,9 @@ from sealmark.core.profiles.factories import Factory
 from sealmark.core.profiles.presets import find_preset
 from sealmark.core.profiles.profile import Profile, Tables
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.profiles.tables import TABLES, parse_settings
+from sealmark.core.profiles.tables import TABLES, merge, parse_settings
 from sealmark.core.verdict import Effort
-from sealmark.plugins.lib.calibration.procedure import MIN_PROMPTS, takes_calibration
+from sealmark.plugins.lib.calibration.procedure import MIN_PROMPTS, takes_calibration, takes_region
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,11 @@ class Variant:
     """Those that the user set. They take the place of the fitted ones."""
 
     def is_fitted(self, builder: StackBuilder) -> bool:
-        given = self.thresholds.keys() >= {"accept", "reject", "region"}
+        given = self.thresholds.keys() >= {
+            "accept",
+            "reject",
+            *["region"] * takes_region(self.profile),
+        }
         return takes_calibration(builder, self.profile) and not given
 
     @property
@@ -156,7 +160,7 @@ def under_scheme(builder: StackBuilder, base: Profile, scheme: str) -> Profile:
     if scheme == base.scheme:
         return base
     preset = find_preset(builder.catalog, base.model)
-    usual = preset.embedder | preset.schemes.get(base.scheme, {}).get("embedder", {})
+    usual = merge({"embedder": preset.embedder}, preset.schemes.get(base.scheme, {}))["embedder"]
     usual = builder.factory("embedder", usual).complete(usual)
     changed = [
         f"embedder.{option}={json.dumps(value, ensure_ascii=False)}"

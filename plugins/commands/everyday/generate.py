@@ -12,7 +12,7 @@ from sealmark.core.cli.terminal import terminal
 from sealmark.core.errors import ItemError, RequestError, SelfCheckError
 from sealmark.core.io.files import prepare_folder, write_new
 from sealmark.core.io.text import read_prompts
-from sealmark.core.sealing.steps import Sealed
+from sealmark.core.sealing.self_check import Sealed
 from sealmark.plugins.lib.cli.options import PATH, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
@@ -26,7 +26,7 @@ MAX_IMAGES = 1_000_000
     "-n", "count", type=click.IntRange(1), default=1, metavar="COUNT", help="Images a prompt."
 )
 @click.option("--seed", type=int, metavar="N", help="Image i uses seed N + i.  [default: random]")
-@click.option("--size", metavar="WxH", help="A size that the profile declares.")
+@click.option("--size", metavar="WxH", help="[default: the model's own]")
 @click.option("--steps", type=int, metavar="N", help="[default: the profile's]")
 @click.option("--guidance", type=float, metavar="SCALE", help="[default: the profile's]")
 @click.option("--negative-prompt", metavar="TEXT", help="What the images should not show.")
@@ -53,7 +53,7 @@ def generate(
     negative_prompt: str | None,
     **hardware: str | None,
 ) -> int:
-    """Generate sealed images, as PNG. Each has verified before it is written.
+    """Generate sealed images, as PNG. Each one's mark is checked before it is written.
 
     No file is overwritten. Exits with 1 if an image fails its self-check, and 2 on an error.
     """
@@ -78,6 +78,7 @@ def generate(
             negative_prompt=negative_prompt,
         )
         prepare_folder(folder)
+        best = home.keys.load_active().stack.detector.best_verdict
         for text, result in zip(prompts, results, strict=True):
             advance()
             if isinstance(result, ItemError):
@@ -90,10 +91,12 @@ def generate(
                 continue
             path = write_new(folder, _stem(result), ".png", result.png)
             if as_json:
-                fields = ("prompt", "seed", "attempts", "key_id", "seal_id")
+                fields = ("prompt", "seed", "attempts", "key_id", "seal_id", "verdict")
                 out.json({"path": str(path)} | {name: getattr(result, name) for name in fields})
             else:
                 retried = f", attempt {result.attempts}" if result.attempts > 1 else ""
+                if result.verdict and result.verdict != best:
+                    retried += f"; its mark is weak, so it reads as {result.verdict}"
                 label = ("unmarked  ", "bold") if no_watermark else ("sealed  ", "bold green")
                 out.say(label, str(path), (f"  seed {result.seed}{retried}", "dim"))
     return status

@@ -67,7 +67,7 @@ def _shown(decision: Decision) -> dict[str, Any]:
         "effort": str(decision.effort),
         "keys": len(decision.keys_searched),
         "poses": evidence.poses,
-        "steered": evidence.steered,
+        "searched": evidence.searched,
         "size": evidence.size,
         "caption": printable(evidence.caption or ""),
         "limits": evidence.calibration,

@@ -12,7 +12,7 @@ from sealmark.core.io.text import read_prompts
 from sealmark.core.profiles.presets import find_preset
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.roles import Steerable
+from sealmark.core.roles import Locator, Steerable
 from sealmark.plugins.lib.calibration.procedure import calibrate as run_procedure
 from sealmark.plugins.lib.calibration.reader import USEFUL_Z
 from sealmark.plugins.lib.cli.options import PATH, hardware_options
@@ -65,7 +65,9 @@ def calibrate(
         key = home.keys.load_active()
         old, detector = key.stack.profile, key.stack.detector
         # The other schemes stay as their papers have them.
-        new_reader |= isinstance(detector, Steerable) and not key.stack.inverters[0].reads_pixels
+        new_reader |= (
+            isinstance(detector, Steerable | Locator) and not key.stack.inverters[0].reads_pixels
+        )
         new = run_calibration(out, home.builder, old, prompts, count, seed, keep_centre, new_reader)
         if new.calibration and new.frozen_settings() == old.frozen_settings():
             store.update_profile(key.key_id, home.builder, new)

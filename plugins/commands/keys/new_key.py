@@ -10,14 +10,14 @@ from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.plugins.commands.keys.calibrate import SHORT_COUNT, run_calibration
-from sealmark.plugins.lib.calibration.procedure import takes_calibration
+from sealmark.plugins.lib.calibration.procedure import takes_calibration, takes_region
 from sealmark.plugins.lib.cli.options import PATH, Command
 from sealmark.plugins.lib.cli.session import start_log
 from sealmark.registry.store import Store
 
 _OPTIONS = (
     click.option("--model", metavar="NAME|HUB_ID|DIR", help="The image model; at first sd21."),
-    click.option("--scheme", metavar="NAME", help="The watermark; at first seal-beacon."),
+    click.option("--scheme", metavar="NAME", help="The watermark; at first seal-inline."),
     click.option("--profile", "file", type=PATH, metavar="FILE", help="A TOML profile, or part."),
     click.option(
         "--set", "settings", multiple=True, metavar="TABLE.KEY=VALUE", help="A setting; repeatable."
@@ -64,7 +64,11 @@ def prepare(
     if not profile.calibration and takes_calibration(builder, profile):
         out.note("This embedder has no thresholds on this model, so it is calibrated first.")
         profile = run_calibration(out, builder, profile, prompts, SHORT_COUNT)
-    elif (limits := profile.calibration) and not limits.fitted and limits.region is None:
+    elif (
+        (limits := profile.calibration)
+        and takes_region(profile)
+        and not (limits.fitted or limits.region)
+    ):
         raise ProfileError(
             "without a region threshold no paste would be seen; set calibration.region too, "
             "or set no thresholds and have them fitted"

@@ -12,6 +12,7 @@ from sealmark.plugins.lib.pages.rendering import data_uri, image_uri
 from sealmark.plugins.lib.pages.wording import UNPROVEN
 
 _DETAIL = "Null unless the caller may see details."
+_DETAILS = ("log10_p", "angle", "layout_angle", "box", "seal_id", "geometry", "notes")
 _MASK_SIDE = 1024
 
 
@@ -36,12 +37,15 @@ class Answer(BaseModel):
     sentence: str = Field(description="The verdict, in plain words.")
     unproven: str = Field(description="What the verdict does not prove.")
     findings: Findings
+    coverage: float = Field(description="The share of the image's area that the verdict is about.")
     key_id: str | None
     receipt: str | None = Field(description="A tlog-proof, when the audit log is on.")
     attachments: dict[str, Attached] = Field(description="Such as `c2pa`. They decide nothing.")
     preview: str | None = Field(None, description="If asked for: the image as read, as a data URI.")
     log10_p: float | None = Field(None, description=_DETAIL)
     angle: float | None = Field(None, description=_DETAIL)
+    layout_angle: float | None = Field(None, description=_DETAIL)
+    box: list[int] | None = Field(None, description=f"Where the marked picture lies. {_DETAIL}")
     seal_id: str | None = Field(None, description=_DETAIL)
     geometry: str | None = Field(None, description=_DETAIL)
     notes: list[str] | None = Field(None, description=_DETAIL)
@@ -52,7 +56,7 @@ class Answer(BaseModel):
 def answer(decision: Decision, picture: Picture, details: bool, with_preview: bool) -> Answer:
     """Built up from what anyone may see, so that a new field of a decision is private at first."""
     facts, preview = decision.as_json(), preview_of(picture) if with_preview else None
-    fields = {name: facts[name] for name in ("sha256", "verdict", "findings", "key_id")}
+    fields = {name: facts[name] for name in ("sha256", "verdict", "findings", "coverage", "key_id")}
     fields |= {
         "sentence": decision.verdict.sentence,
         "unproven": UNPROVEN[decision.verdict],
@@ -63,7 +67,7 @@ def answer(decision: Decision, picture: Picture, details: bool, with_preview: bo
         "preview": preview and image_uri(preview),
     }
     if details:
-        fields |= {n: facts[n] for n in ("log10_p", "angle", "seal_id", "geometry", "notes")}
+        fields |= {name: facts[name] for name in _DETAILS}
     if details and decision.verdict == Verdict.TAMPERED:
         scale = min(1, _MASK_SIDE / max(picture.size))
         width, height = (max(1, round(scale * side)) for side in picture.size)

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from sealmark.core.io.images import Attachment
-    from sealmark.core.sealing.steps import Sealed
+    from sealmark.core.sealing.self_check import Sealed
 
 
 @hookimpl

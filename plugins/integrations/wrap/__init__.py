@@ -1,4 +1,4 @@
-"""`home.wrap` for diffusers' text-to-image pipelines."""
+"""`home.wrap` for diffusers' pipelines."""
 
 from __future__ import annotations
 
@@ -19,5 +19,5 @@ def wrap_pipeline(home: Home, pipeline: object) -> object | None:
     from sealmark.plugins.integrations.wrap.wrapper import SealingPipeline
 
     if isinstance(pipeline, SealingPipeline):
-        return SealingPipeline(home, pipeline.__wrapped__)
+        return SealingPipeline(home, pipeline.unwrapped)
     return SealingPipeline(home, pipeline) if isinstance(pipeline, DiffusionPipeline) else None

@@ -1,184 +1,155 @@
 """A pipeline that seals all that it makes."""
 
 import inspect
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
-from functools import partial, wraps
-from typing import Any
+import re
+import threading
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any, NoReturn
 
-import diffusers
-import numpy as np
-from PIL.Image import Image
-
-from sealmark.core.arrays import Floats
 from sealmark.core.errors import ItemError, RequestError
 from sealmark.core.home import Home
-from sealmark.core.profiles.loaded_key import LoadedKey, Part
 from sealmark.core.profiles.stack import Stack
-from sealmark.core.sealing.steps import Request, Sealed, seal
-from sealmark.plugins.integrations.wrap.borrowing import SharedWeights
+from sealmark.core.roles import InlineSampler
+from sealmark.core.sealing.self_check import Sealed, with_retries
+from sealmark.plugins.integrations.wrap.attempts import Attempts, Made
 from sealmark.plugins.integrations.wrap.calls import Call
-from sealmark.plugins.integrations.wrap.schedulers import require_deterministic
-from sealmark.plugins.integrations.wrap.state import read_state
+from sealmark.plugins.integrations.wrap.initial_noise import InitialNoise
 from sealmark.plugins.lib.pipelines.family import latent_shape
 from sealmark.plugins.lib.pipelines.generator import PipelineGenerator
-from sealmark.plugins.lib.weights import runtime
+from sealmark.plugins.lib.pipelines.running import Run
 
 
 class SealingPipeline:
     """Call it as the pipeline. Every other attribute is the pipeline's own."""
 
-    __wrapped__: Any
-    sealed: list[Sealed]
-    """The last call's images, with their `seal_id`, `key_id` and `attempts`."""
+    unwrapped: Any
+    """The pipeline itself, which marks nothing."""
     _home: Home
-    _shared: SharedWeights
+    _last: threading.local
+    _running: dict[int, Any]
+    """By thread, the copy of the pipeline that its call runs on."""
 
     def __init__(self, home: Home, pipeline: Any) -> None:
         _generator_for(home.keys.load_active().stack, pipeline)
-        vars(self).update(__wrapped__=pipeline, sealed=[], _home=home, _shared=SharedWeights())
+        vars(self).update(unwrapped=pipeline, _home=home, _last=threading.local(), _running={})
 
     def __call__(self, *arguments: Any, **options: Any) -> Any:
-        home, pipeline = self._home, self.__wrapped__
-        vars(self)["sealed"] = []
-        key = home.keys.load_active()
-        generator = _generator_for(key.stack, pipeline)
-        call = Call.bind(pipeline, arguments, options)
-        size = home.declared_size(key, call.size)
-        with runtime.inference():
-            require_deterministic(pipeline, call)
-            state = read_state(pipeline)
-            borrowed = self._shared.borrow(
-                generator, pipeline, state, not key.stack.inverters[0].reads_pixels
-            )
-        stack = home.builder.assemble(key.stack.profile, borrowed)
-        key = replace(key, stack=stack, run_drift_check=partial(_check_unborrowed, key))
-        requests = [
-            Request(call.prompt(row), seed, size, call.variation(row, state.digest))
-            for row, seed in enumerate(call.draw_seeds())
-        ]
-        renderer = _Renderer(pipeline, call, borrowed, requests)
+        self._last.sealed, key = [], self._home.keys.load_active()
+        generator = _generator_for(key.stack, self.unwrapped)
+        call, run = (
+            Call.bind(self.unwrapped, arguments, options),
+            Run(self.unwrapped, generator.family),
+        )
+        self._running[threading.get_ident()] = run.pipeline
         try:
-            results = seal(key, requests, renderer)
+            attempts = Attempts(key, generator, run, call)
+            output, sealed = (
+                self._first_stage(attempts) if call.stops_early else self._seal(attempts)
+            )
         finally:
-            pipeline.maybe_free_model_hooks()
-        for result in results:
+            del self._running[threading.get_ident()]
+        if not isinstance(output, tuple):
+            output.sealed = sealed
+        self._last.sealed = sealed
+        return output
+
+    def _first_stage(self, attempts: Attempts) -> tuple[Any, list[Sealed]]:
+        """Its latents are still noisy. The stage that finishes them puts the mark in."""
+        call, inline = attempts.call, isinstance(attempts.key.stack.sampler, InlineSampler)
+        if call.values["output_type"] != "latent" or not inline:
+            raise RequestError(
+                "`denoising_end` leaves an unfinished image, which can't be checked; under the "
+                'scheme seal-inline, give output_type="latent" and finish with a wrapped refiner'
+            )
+        return attempts.run(call.values), []
+
+    def _seal(self, attempts: Attempts) -> tuple[Any, list[Sealed]]:
+        make: Callable[[int], Made] = attempts.between_steps
+        if not isinstance(attempts.key.stack.sampler, InlineSampler):
+            make = InitialNoise(self._home, attempts)
+        first = attempts.sealed(make, 1)
+
+        def rows_of(rows: Sequence[int], attempt: int) -> list[Sealed]:
+            made = first if attempt == 1 else attempts.sealed(make, attempt)
+            return [made[row] for row in rows]
+
+        chosen = []
+        for result in with_retries(
+            attempts.key, len(first), rows_of, hint=attempts.call.likely_cause
+        ):
             if isinstance(result, ItemError):
                 raise result
-        vars(self)["sealed"] = [home.finish(one) for one in results if isinstance(one, Sealed)]
-        return renderer.output
+            chosen.append(result)
+        return attempts.output(chosen), [self._home.finish(one) for one in chosen]
+
+    @property
+    def sealed(self) -> list[Sealed]:
+        """The images of this thread's last call."""
+        return list(getattr(self._last, "sealed", ()))
+
+    @property
+    def components(self) -> NoReturn:
+        """`from_pipe` asks for these, to build a pipeline that would mark nothing."""
+        raise RequestError(
+            "a pipeline built from this one's components would not mark its images; build it from "
+            "`pipe.unwrapped`, and wrap it too: home.wrap(Pipeline.from_pipe(pipe.unwrapped))"
+        )
 
     @property
     def __signature__(self) -> inspect.Signature:
-        return inspect.signature(self.__wrapped__.__call__)
+        return inspect.signature(self.unwrapped.__call__)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
-        if not inspect.ismethod(value := getattr(self.__wrapped__, name)):
+        pipeline = self._running.get(threading.get_ident(), self.unwrapped)
+        if not inspect.ismethod(value := getattr(pipeline, name)):
             return value
 
         @wraps(value)
         def method(*arguments: Any, **options: Any) -> Any:
             result = value(*arguments, **options)  # `pipe = pipe.to("cuda")` must stay wrapped
-            return self if result is self.__wrapped__ else result
+            return self if result is pipeline else result
 
         return method
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self.__wrapped__, name, value)
+        """A callback changes its own call. From outside, `_interrupt` stops every call."""
+        if (own := self._running.get(threading.get_ident())) is not None:
+            setattr(own, name, value)
+            return
+        running = list(self._running.values()) if name == "_interrupt" else []
+        for pipeline in (self.unwrapped, *running):
+            setattr(pipeline, name, value)
 
     def __delattr__(self, name: str) -> None:
-        delattr(self.__wrapped__, name)
+        delattr(self.unwrapped, name)
 
     @property  # type: ignore[misc]
     def __class__(self) -> type:
-        """For `isinstance`, and for diffusers' `from_pipe`."""
-        return type(self.__wrapped__)
+        """For `isinstance`."""
+        return type(self.unwrapped)
 
     def __repr__(self) -> str:
-        return f"SealingPipeline({type(self.__wrapped__).__name__})"
-
-
-class _Renderer:
-    """Runs the user's pipeline, and keeps each row's latest image in its first run's output."""
-
-    def __init__(
-        self, pipeline: Any, call: Call, generator: PipelineGenerator, requests: Sequence[Request]
-    ) -> None:
-        self._pipeline, self._call, self._generator = pipeline, call, generator
-        self._rows = {id(request): row for row, request in enumerate(requests)}
-        self.output: Any = None
-
-    def __call__(
-        self, requests: Sequence[Request], noise: Sequence[Floats], draft: bool
-    ) -> list[Image]:
-        pipeline, generator = self._pipeline, self._generator
-        rows = [self._rows[id(request)] for request in requests]
-        batch = np.stack(noise)
-        if draft:
-            options = self._call.for_draft(rows, generator.steps_for_draft(self._call.steps))
-            with _no_progress_bar(pipeline):
-                return self._images(generator.run(pipeline, batch, **options)[0], "latent", batch)
-        output = generator.run(pipeline, batch, **self._call.for_rows(rows))
-        if pipeline.interrupt:
-            raise ItemError("a callback interrupted the pipeline, so there is no sealed image")
-        if len(output) > 1 and any(output[1] or ()):
-            raise ItemError(
-                "the safety checker blacked out an image, and its mark; change the prompt"
-            )
-        if self.output is None:
-            self.output = output
-        else:
-            for row, image in zip(rows, output[0], strict=True):
-                self.output[0][row] = image
-        return self._images(output[0], self._call.values["output_type"], batch)
-
-    def _images(self, images: Any, kind: str, noise: Floats) -> list[Image]:
-        if kind == "pil":
-            return list(images)
-        if kind == "latent":
-            return self._generator.decode(self._generator.unpacked(images, noise))
-        pixels = runtime.to_array(images) if kind == "pt" else np.moveaxis(images, -1, 1)
-        return runtime.to_images(2 * pixels - 1)
-
-
-def _check_unborrowed(key: LoadedKey, part: Part) -> None:
-    """Checking any other inverter would load the weights that were borrowed."""
-    if isinstance(part, str) or part.reads_pixels:
-        key.run_drift_check(part)
+        return f"SealingPipeline({type(self.unwrapped).__name__})"
 
 
 def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:
     name, model = type(pipeline).__name__, stack.profile.model
-    parameters = inspect.signature(pipeline.__call__).parameters
-    if "strength" in parameters or "mask_image" in parameters:
-        raise RequestError(f"{name} starts from an image, not from noise, so it can't be marked")
-    if "latents" not in parameters:
-        raise RequestError(f"{name} takes no initial noise; use `home.generate` instead")
+    if not hasattr(pipeline, "prepare_latents"):
+        raise RequestError(f"{name} works on no latents; use `home.generate` instead")
     if not isinstance(generator := stack.generator, PipelineGenerator):
         raise RequestError(f"the key is for {model}, which is no {name}; use that model's home")
-    if not isinstance(pipeline, getattr(diffusers, wanted := generator.family.pipeline_class)):
-        raise RequestError(f"the key is for {model}, a {wanted}, and this is a {name}; wrap one")
+    family = generator.family
+    if not any(re.match(family.relatives, kind.__name__) for kind in type(pipeline).__mro__):
+        raise RequestError(
+            f"the key is for {model}, a {family.pipeline_class}, and this is a {name}; wrap one of "
+            "that family"
+        )
     size = generator.sizes[0]
     channels, rows, _ = generator.noise_shape(size)
-    if (latent_shape(pipeline.vae.config)[0], size.height // pipeline.vae_scale_factor) != (
-        channels,
-        rows,
-    ):
+    own = latent_shape(pipeline.vae.config)[0], size.height // pipeline.vae_scale_factor
+    if own != (channels, rows):
         raise RequestError(f"this pipeline's latents are not those of {model}; use its own home")
     return generator
-
-
-@contextmanager
-def _no_progress_bar(pipeline: Any) -> Iterator[None]:
-    before = vars(pipeline).get("_progress_bar_config")
-    pipeline.set_progress_bar_config(disable=True)
-    try:
-        yield
-    finally:
-        if before is None:
-            del pipeline._progress_bar_config
-        else:
-            pipeline._progress_bar_config = before

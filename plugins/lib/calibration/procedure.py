@@ -16,7 +16,8 @@ from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.profile import Calibration, Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.roles import Judgement
-from sealmark.core.sealing.steps import Request, generate_plain, self_check
+from sealmark.core.sealing.self_check import Grade, self_check
+from sealmark.core.sealing.steps import Request, generate_plain
 from sealmark.core.verdict import Verdict
 from sealmark.core.verifying.decision import Outcome
 from sealmark.core.verifying.steps import examine
@@ -75,6 +76,11 @@ def takes_calibration(builder: StackBuilder, profile: Profile) -> bool:
     return "calibration" in builder.factory("detector", profile.detector).needs
 
 
+def takes_region(profile: Profile) -> bool:
+    """A detector with a region threshold of its own needs none fitted."""
+    return "region" not in profile.detector
+
+
 def fit(
     builder: StackBuilder,
     profile: Profile,
@@ -112,6 +118,7 @@ def fit(
             "choose another embedder or scheme"
         )
     scores = [j.region_score for j in (*honest, *forged) if j.region_score is not None]
+    scores = scores if takes_region(profile) else []
     region = fitting.fit_region(scores)
     if scores and region is None:
         raise CalibrationError(
@@ -180,8 +187,8 @@ def _errors(
     def verdicts(images: Sequence[Image]) -> list[Verdict]:
         return [outcome.decision.verdict for outcome in _outcomes(key, images)]
 
-    faults = [fault for batch in batched(examples.sealed) for fault in self_check(key, batch)]
-    released = [row for row, fault in enumerate(faults) if fault is None]
+    grades = [grade for batch in batched(examples.sealed) for grade, _ in self_check(key, batch)]
+    released = [row for row, grade in enumerate(grades) if grade == Grade.FIT]
     worn: list[Verdict] = []
     for row, copies in enumerate(examples.worn):
         worn += verdicts(copies) if row in released else []
@@ -189,7 +196,7 @@ def _errors(
     forged = verdicts([examples.forged[row] for row in released])
     patched = verdicts(pasted([examples.sealed[row].image for row in released], random))
     return {
-        "First attempts that fail the self-check": Rate.of(faults),
+        "First attempts that fail the self-check": Rate.of(g < Grade.FIT for g in grades),
         "Worn copies not found": Rate.of(v == Verdict.UNMARKED for v in worn),
         "Worn copies accused": Rate.of(v in _ACCUSED for v in worn),
         "Forgeries called authentic": Rate.of(v == Verdict.AUTHENTIC for v in forged),

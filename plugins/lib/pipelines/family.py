@@ -33,11 +33,15 @@ class Schedule(ABC):
 
 class Family(ABC):
     pipeline_class: ClassVar[str]
+    relatives: ClassVar[str]
+    """Matches the start of the name of each pipeline class that works in the same latents."""
     denoiser: ClassVar[str]
     """The name of that component."""
     vae_class: ClassVar[str] = "AutoencoderKL"
     half: ClassVar[str]
     """The 16-bit type that its denoiser is known to work in."""
+    vae_overflows: ClassVar[bool] = False
+    """Whether a VAE that asks to be upcast really can't run in float16."""
     patch: ClassVar[int] = 1
     """Each side of the latents is a multiple of this."""
     load_options: ClassVar[Mapping[str, Any]] = {}
@@ -60,6 +64,19 @@ class Family(ABC):
         return {"guidance_scale": scale} | (
             {"negative_prompt": [negative] * count} if negative else {}
         )
+
+    def latents(self, vae: Any, pixels: Any) -> Any:
+        """Of pixels in [-1, 1], as the denoiser takes them."""
+        shift, scale = self._by_channel(vae, pixels)
+        return (self.encode(vae, pixels) - shift) * scale
+
+    def pixels(self, vae: Any, latents: Any) -> Any:
+        """The inverse of `latents`, in the VAE's own type."""
+        shift, scale = self._by_channel(vae, latents)
+        return self.decode(vae, (latents / scale + shift).to(vae.dtype))
+
+    def _by_channel(self, vae: Any, like: Any) -> list[Any]:
+        return [like.new_tensor(value).view(-1, 1, 1) for value in self.normalisation(vae.config)]
 
     def encode(self, vae: Any, pixels: Any) -> Any:
         return vae.encode(pixels).latent_dist.mode()

@@ -14,6 +14,7 @@ from sealmark.core.batches import BATCH_SIZE
 from sealmark.core.errors import ItemError, ProfileError, RequestError
 from sealmark.core.io.sizes import Size, parse_sizes
 from sealmark.core.roles import Adjustments
+from sealmark.core.sealing.marking import Begin
 from sealmark.plugins.lib.pipelines.family import Family, latent_shape
 from sealmark.plugins.lib.pipelines.weights import Weights
 from sealmark.plugins.lib.weights import memory, runtime
@@ -80,15 +81,27 @@ class PipelineGenerator:
         return self.decode(self._sample(prompts, noise, steps=self.steps_for_draft(self._steps)))
 
     def generate(self, prompts: Sequence[str], noise: Floats) -> list[Image]:
+        self._warn_of_long_prompts(prompts)
+        return self._finished(self._sample(prompts, noise, steps=self._steps))
+
+    def generate_marked(
+        self, prompts: Sequence[str], noise: Floats, begin: Begin
+    ) -> list[tuple[Image, str]]:
+        self._warn_of_long_prompts(prompts)
+        latents, seal_ids = zip(*self._sample_marked(prompts, noise, begin=begin), strict=True)
+        return list(zip(self._finished(np.stack(latents)), seal_ids, strict=True))
+
+    def _warn_of_long_prompts(self, prompts: Sequence[str]) -> None:
         pipeline = self.weights.pipeline
         with runtime.inference():
             reader = getattr(pipeline, "tokenizer_2", None) or pipeline.tokenizer
             for prompt in dict.fromkeys(prompts):
                 if len(reader(prompt).input_ids) > reader.model_max_length:
                     _log.warning("The model reads only the start of the prompt %.60r.", prompt)
-        pixels = self._pixels(self._sample(prompts, noise, steps=self._steps))
-        images = runtime.to_images(pixels)
-        if self.family.is_blocked(pipeline, pixels):
+
+    def _finished(self, latents: Floats) -> list[Image]:
+        images = runtime.to_images(pixels := self._pixels(latents))
+        if self.family.is_blocked(self.weights.pipeline, pixels):
             raise ItemError("the model's safety checker blacked out the image; change the prompt")
         return images
 
@@ -121,13 +134,9 @@ class PipelineGenerator:
         asked, time = schedule.ask(latents, timestep)
         return schedule.split(asked, self._predict(asked, time=time), timestep)
 
-    def run(self, pipeline: Any, noise: Floats, **options: Any) -> Any:
-        """Call a pipeline of this family, ours or a user's, from this initial noise."""
-        return pipeline(**options, latents=self.family.pack(self._as_input(pipeline, noise)))
-
-    def unpacked(self, latents: Any, noise: Floats) -> Floats:
-        """Such a call's output of the type "latent", laid out as its noise was."""
-        return runtime.to_array(self.family.unpack(latents, *noise.shape[2:]))
+    def initial_latents(self, pipeline: Any, noise: Floats) -> Any:
+        """What `latents=` takes, for a pipeline of this family."""
+        return self.family.pack(self._as_input(pipeline, noise))
 
     def _as_input(self, pipeline: Any, latents: Floats) -> Any:
         """On the pipeline's device and in its type, which not every pipeline casts to."""
@@ -137,7 +146,7 @@ class PipelineGenerator:
     @memory.halving
     def _predict(self, latents: Floats, *, time: float) -> Floats:
         pipeline, count = self.weights.pipeline, len(latents)
-        with runtime.inference(), self.weights.bare():
+        with runtime.inference():
             prompt = tuple(t.expand(count, *t.shape[1:]) for t in self.weights.empty_prompt)
             tensor = self._as_input(pipeline, latents)
             times = runtime.to_tensor(np.full(count, time, np.float32), tensor.device)
@@ -145,38 +154,47 @@ class PipelineGenerator:
 
     @memory.halving
     def _sample(self, prompts: Sequence[str], noise: Floats, *, steps: int) -> Floats:
-        pipeline, (height, width) = self.weights.pipeline, noise.shape[2:]
-        self._require_fit()
+        options = self._options(prompts, noise, steps)
         with runtime.inference():
-            latents = self.run(
-                pipeline,
-                noise,
-                prompt=list(prompts),
-                height=height * self._downscale,
-                width=width * self._downscale,
-                num_inference_steps=steps,
-                output_type="latent",
-                **self.family.guidance_options(self._guidance, self._negative_prompt, len(prompts)),
-            ).images
-            return self.unpacked(latents, noise)
+            latents = self.weights.pipeline(**options).images
+            return runtime.to_array(self.family.unpack(latents, *noise.shape[2:]))
+
+    @memory.halving
+    def _sample_marked(
+        self, prompts: Sequence[str], noise: Floats, *, begin: Begin
+    ) -> list[tuple[Floats, str]]:
+        from sealmark.plugins.lib.pipelines.running import Run
+
+        options = self._options(prompts, noise, self._steps)
+        with runtime.inference():
+            run = Run(self.weights.pipeline, self.family)
+            output, seal_ids = run.marked(
+                options, begin, lambda t: self.decode(runtime.to_array(t))
+            )
+            return list(zip(runtime.to_array(run.unpack(output.images)), seal_ids, strict=True))
+
+    def _options(self, prompts: Sequence[str], noise: Floats, steps: int) -> dict[str, Any]:
+        self._require_fit()
+        return {
+            "prompt": list(prompts),
+            "latents": self.initial_latents(self.weights.pipeline, noise),
+            "height": noise.shape[2] * self._downscale,
+            "width": noise.shape[3] * self._downscale,
+            "num_inference_steps": steps,
+            "output_type": "latent",
+            **self.family.guidance_options(self._guidance, self._negative_prompt, len(prompts)),
+        }
 
     @memory.halving
     def _pixels(self, latents: Floats) -> Floats:
-        vae = self.weights.vae
-        with runtime.inference():
-            shift, scale = self._normalisation()
-            encoding = runtime.to_tensor(latents, vae.device) / scale + shift
-            return runtime.to_array(self.family.decode(vae, encoding))
-
-    def _latents(self, pixels: Any) -> Any:
-        shift, scale = self._normalisation()
-        return (self.family.encode(self.weights.vae, pixels) - shift) * scale
-
-    def _normalisation(self) -> list[Any]:
         self._require_fit()
         vae = self.weights.vae
-        values = (np.array(v, np.float32) for v in self.family.normalisation(vae.config))
-        return [runtime.to_tensor(value.reshape(-1, 1, 1), vae.device) for value in values]
+        with runtime.inference():
+            return runtime.to_array(self.family.pixels(vae, runtime.to_tensor(latents, vae.device)))
+
+    def _latents(self, pixels: Any) -> Any:
+        self._require_fit()
+        return self.family.latents(self.weights.vae, pixels)
 
     def _require_fit(self) -> None:
         found = latent_shape(self.weights.vae.config)

@@ -17,7 +17,7 @@ MEGAPIXEL_SIZES = [
 ]
 
 
-_SCHEME = "seal-beacon"
+_BEACON, _INLINE = "seal-beacon", "seal-inline"
 _UNMEASURED_REGION = 100.0
 
 
@@ -27,18 +27,17 @@ class LatentSpace:
 
     reader: str
     region: float
-    """The region threshold that suits that reader, from `tests/benchmarks/planted.py`."""
+    """`seal-beacon`'s region threshold: 1.5 times the highest score of a real, honest copy."""
     channels: int
     scaling_factor: float | None
 
     def preset(self, **generator: Any) -> Preset:
-        """Stable Diffusion 2.1's embedder, prompts and angles, for a generator in this space."""
+        """Stable Diffusion 2.1's embedders, prompts and angles, for a generator in this space."""
         preset = Preset.read(Path(__file__).with_name("sd21.toml")).with_generator(**generator)
-        inverters = [
-            {"name": "reader", "weights": self.reader},
-            {"name": "one-call", FROM_EFFORT: "thorough"},
-        ]
-        return preset.with_tables(_SCHEME, inverter=inverters, calibration={"region": self.region})
+        reader = {"name": "reader", "weights": self.reader}
+        inverters = [reader, {"name": "one-call", FROM_EFFORT: "thorough"}]
+        preset = preset.with_tables(_INLINE, inverter=[reader])
+        return preset.with_tables(_BEACON, inverter=inverters, calibration={"region": self.region})
 
     def is_of(self, vae: Mapping[str, Any]) -> bool:
         """By its shape and scale. Stable Diffusion 1's configuration predates the scale."""
@@ -63,7 +62,8 @@ def preset_at(
     preset = named()
     if not space.is_of(vae):
         limits = {"region": _UNMEASURED_REGION}
-        preset = preset.with_tables(_SCHEME, inverter={"name": "one-call"}, calibration=limits)
+        preset = preset.with_tables(_BEACON, inverter={"name": "one-call"}, calibration=limits)
+        preset = preset.with_tables(_INLINE, inverter={"name": "one-call"})
     denoiser = source.read_json("unet/config.json") or source.read_json("transformer/config.json")
     channels, downscale = latent_shape(vae)
     usual = Size.parse(preset.generator["sizes"][0])

@@ -1,6 +1,5 @@
 """A pipeline's networks, each loaded when it is first needed."""
 
-from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -67,10 +66,6 @@ class Weights:
             pipeline.to(vae.device)
             getattr(pipeline, family.denoiser).to(memory_format=torch.channels_last)
         return pipeline
-
-    def bare(self) -> AbstractContextManager[None]:
-        """Within this, the pipeline is the model alone, without adapters."""
-        return nullcontext()
 
     @cached_property
     def empty_prompt(self) -> tuple[Any, ...]:

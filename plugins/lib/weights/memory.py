@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from sealmark.core.io.sizes import Size
 if TYPE_CHECKING:
     import torch
 
-Method = TypeVar("Method", bound=Callable[..., Floats])
+Method = TypeVar("Method", bound=Callable[..., Floats | list[Any]])
 _BYTES_A_PIXEL = 6000
 """A guess at a float32 VAE's activations, which outweigh the denoiser's."""
 _MOST = 32
@@ -52,7 +53,7 @@ def halving(method: Method) -> Method:
     """
 
     @wraps(method)
-    def in_parts(self: Any, *columns: Any, **options: Any) -> Floats:
+    def in_parts(self: Any, *columns: Any, **options: Any) -> Floats | list[Any]:
         limits, count, start = self.limits.by_method, len(columns[0]), 0
         parts = []
         while start < count:
@@ -72,6 +73,6 @@ def halving(method: Method) -> Method:
                 start += size
                 continue
             gc.collect()  # outside the handler, whose traceback holds the failed call's tensors
-        return np.concatenate(parts)
+        return list(chain(*parts)) if isinstance(parts[0], list) else np.concatenate(parts)
 
     return cast(Method, in_parts)

@@ -1,12 +1,16 @@
 """Silences the model libraries' warnings and loading bars, and puts their settings back."""
 
 import logging
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
 from sealmark.plugins.lib.weights.libraries import require_libraries
+
+_ONE_AT_A_TIME = threading.RLock()
+"""These settings are global, and our models and tokenizers keep state, so threads take turns."""
 
 
 @contextmanager
@@ -40,7 +44,7 @@ def quiet_hub() -> Iterator[None]:
         enable_progress_bars,
     )
 
-    with warnings.catch_warnings(action="ignore"), _muted("huggingface_hub"):
+    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), _muted("huggingface_hub"):
         disabled = are_progress_bars_disabled()
         disable_progress_bars()
         try:

@@ -87,7 +87,7 @@ def inference() -> Iterator[None]:
 
     with ExitStack() as stack:
         stack.enter_context(quiet())
-        stack.enter_context(torch.no_grad())  # inference_mode would taint a borrowed network
+        stack.enter_context(torch.no_grad())
         for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda", "mps")):
             stack.enter_context(torch.autocast(kind, enabled=False))
         yield

@@ -19,9 +19,9 @@ def register_generators(register: Register) -> None:
 
 @hookimpl
 def register_models(register: Register) -> None:
-    register("sd3", f"{__name__}.presets:sd3", "Stable Diffusion 3 medium, with BLIP and mpnet")
-    register("flux", f"{__name__}.presets:flux", "FLUX.1 dev, with BLIP and mpnet")
-    register("qwen", f"{__name__}.presets:qwen", "Qwen-Image, with BLIP and mpnet")
+    register("sd3", f"{__name__}.presets:sd3", "Stable Diffusion 3 medium")
+    register("flux", f"{__name__}.presets:flux", "FLUX.1 dev")
+    register("qwen", f"{__name__}.presets:qwen", "Qwen-Image")
 
 
 @hookimpl

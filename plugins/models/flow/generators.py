@@ -19,7 +19,7 @@ class _FlowFamily(Family):
 
 
 class _Sd3(_FlowFamily):
-    pipeline_class = "StableDiffusion3Pipeline"
+    pipeline_class, relatives = "StableDiffusion3Pipeline", "StableDiffusion3"
 
     def empty_prompt(self, pipeline: Any) -> tuple[Any, ...]:
         return tuple(pipeline.encode_prompt("", None, None, do_classifier_free_guidance=False)[::2])
@@ -48,7 +48,7 @@ class _Packed(_FlowFamily):
 
 
 class _Flux(_Packed):
-    pipeline_class, takes_negative_prompt = "FluxPipeline", False
+    pipeline_class, relatives, takes_negative_prompt = "FluxPipeline", "Flux", False
 
     def empty_prompt(self, pipeline: Any) -> tuple[Any, ...]:
         return tuple(pipeline.encode_prompt("", None)[:2])
@@ -75,6 +75,7 @@ class _Qwen(_Packed):
     """Its VAE was made for video, and takes a picture as one frame."""
 
     pipeline_class, vae_class = "QwenImagePipeline", "AutoencoderKLQwenImage"
+    relatives = "QwenImage"
 
     def empty_prompt(self, pipeline: Any) -> tuple[Any, ...]:
         return (pipeline.encode_prompt("")[0],)

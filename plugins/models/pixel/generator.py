@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Annotated, Any, Self
 
+import numpy as np
 from PIL.Image import Image
 from pydantic import Field, PositiveInt
 
@@ -12,6 +13,7 @@ from sealmark.core.arrays import Floats, Shape
 from sealmark.core.errors import ModelError, RequestError
 from sealmark.core.io.sizes import Size, parse_sizes
 from sealmark.core.roles import Adjustments
+from sealmark.core.sealing.marking import Begin
 from sealmark.plugins.lib.weights import memory, runtime
 from sealmark.plugins.lib.weights.schedule import ddim_scheduler, split_prediction
 from sealmark.plugins.lib.weights.source import ModelSource
@@ -54,6 +56,12 @@ class PixelDiffusion:
     def generate(self, prompts: Sequence[str], noise: Floats) -> list[Image]:
         return runtime.to_images(self._sample(noise))
 
+    def generate_marked(
+        self, prompts: Sequence[str], noise: Floats, begin: Begin
+    ) -> list[tuple[Image, str]]:
+        pixels, seal_ids = zip(*self._sample_marked(noise, begin=begin), strict=True)
+        return list(zip(runtime.to_images(np.stack(pixels)), seal_ids, strict=True))
+
     def encode(self, images: Sequence[Image]) -> Floats:
         return runtime.to_pixels(images)
 
@@ -72,7 +80,21 @@ class PixelDiffusion:
 
     @memory.halving
     def _sample(self, noise: Floats) -> Floats:
-        unet, scheduler = self._parts
+        return self._loop(noise, self._parts[1])
+
+    @memory.halving
+    def _sample_marked(self, noise: Floats, *, begin: Begin) -> list[tuple[Floats, str]]:
+        from sealmark.plugins.lib.schedulers.tap import Loop, Marker, StartAgain, tapped
+
+        marker = Marker(Loop(), begin, lambda pixels: self.decode(runtime.to_array(pixels)))
+        try:
+            pixels = self._loop(noise, tapped(self._parts[1], marker))
+        except StartAgain as again:
+            pixels = self._loop(runtime.to_array(again.sample), self._parts[1])
+        return list(zip(pixels, marker.marking.seal_ids, strict=True))
+
+    def _loop(self, noise: Floats, scheduler: Any) -> Floats:
+        unet = self._parts[0]
         with runtime.inference():
             pixels = runtime.to_tensor(noise, unet.device)
             scheduler.set_timesteps(self._steps)

@@ -26,10 +26,10 @@ def register_generators(register: Register) -> None:
 
 @hookimpl
 def register_models(register: Register) -> None:
-    register("sd15", f"{__name__}.presets:sd15", "Stable Diffusion 1.5, with BLIP and mpnet")
-    register("sd21", f"{__name__}.presets:sd21", "Stable Diffusion 2.1 base, with BLIP and mpnet")
+    register("sd15", f"{__name__}.presets:sd15", "Stable Diffusion 1.5")
+    register("sd21", f"{__name__}.presets:sd21", "Stable Diffusion 2.1 base")
     register("paper", f"{__name__}.presets:paper", "The SEAL paper's: SD 2.1 base, BLIP-2, mpnet")
-    register("sdxl", f"{__name__}.presets:sdxl", "Stable Diffusion XL base, with BLIP and mpnet")
+    register("sdxl", f"{__name__}.presets:sdxl", "Stable Diffusion XL base")
 
 
 @hookimpl(trylast=True)

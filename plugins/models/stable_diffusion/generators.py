@@ -33,6 +33,7 @@ class _VariancePreserving(Schedule):
 
 class _StableDiffusion(Family):
     pipeline_class, denoiser, half = "StableDiffusionPipeline", "unet", "float16"
+    relatives = "StableDiffusion(?!XL|3)|LatentConsistencyModel"
 
     def schedule(self, config: Mapping[str, Any]) -> Schedule:
         return _VariancePreserving(config)
@@ -53,6 +54,7 @@ class _StableDiffusion(Family):
 
 class _Xl(Family):
     pipeline_class, denoiser, half = "StableDiffusionXLPipeline", "unet", "float16"
+    relatives, vae_overflows = "StableDiffusionXL", True
     load_options: ClassVar[Mapping[str, Any]] = {"add_watermarker": False}
 
     def schedule(self, config: Mapping[str, Any]) -> Schedule:

@@ -24,7 +24,11 @@ def paper() -> Preset:
         "encoder": "sentence-transformers/paraphrase-mpnet-base-v2",
     }
     generator = {"name": "stable-diffusion", "model": preset.generator["model"]}
-    return replace(preset, generator=generator, embedder=preset.embedder | models)
+    # It keeps its captioner under every scheme, and so the paper's angles too.
+    limits = {"fitted": False, "accept": 55.0, "reject": 75.0}
+    inline = {"inverter": preset.schemes["seal-inline"]["inverter"], "calibration": limits}
+    schemes = {**preset.schemes, "seal-inline": inline}
+    return replace(preset, generator=generator, embedder=preset.embedder | models, schemes=schemes)
 
 
 def sdxl() -> Preset:

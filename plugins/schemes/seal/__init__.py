@@ -1,4 +1,4 @@
-"""SEAL (arXiv 2503.12172): the schemes `seal` and `seal-beacon`."""
+"""SEAL (arXiv 2503.12172): the schemes `seal`, `seal-beacon` and `seal-inline`."""
 
 from sealmark.core.hookspecs import Register, Scheme, hookimpl
 
@@ -24,21 +24,38 @@ def seal_beacon() -> Scheme:
     }
 
 
+def seal_inline() -> Scheme:
+    """SEAL between the steps: any sampler and size, bound to the picture's layout as well"""
+    return {
+        "layout": {"name": "layout"},
+        "hasher": {"name": "simhash", "bits": 1},
+        "sampler": {"name": "inline"},
+        "inverter": {"name": "one-call"},
+        "detector": {"name": "inline"},
+    }
+
+
 @hookimpl
 def register_schemes(register: Register) -> None:
     register("seal", seal)
     register("seal-beacon", seal_beacon)
+    register("seal-inline", seal_inline)
 
 
 @hookimpl(trylast=True)
 def default_name(kind: str) -> str | None:
-    return "seal-beacon" if kind == "scheme" else None
+    return "seal-inline" if kind == "scheme" else None
 
 
 @hookimpl
 def register_samplers(register: Register) -> None:
     register("patches", f"{__name__}.patches:PatchSampler", "One keyed Gaussian patch a symbol")
     register("beacon", f"{__name__}.beacon:BeaconSampler", "Beacons that spell a nonce, and a code")
+    register(
+        "inline",
+        f"{__name__}.inline.sampler:LayerSampler",
+        "Layers by position, which go in between the steps",
+    )
 
 
 @hookimpl
@@ -48,4 +65,9 @@ def register_detectors(register: Register) -> None:
         "beacon",
         f"{__name__}.beacon_detector:BeaconDetector",
         "Reads the nonce, then measures how far the meaning has moved",
+    )
+    register(
+        "inline",
+        f"{__name__}.inline.detector:InlineDetector",
+        "Locates the mark, then checks the layout and the meaning",
     )

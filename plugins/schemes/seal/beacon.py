@@ -30,6 +30,26 @@ def patch_grid(shape: Shape) -> Integers:
     return grid
 
 
+def code_alphabet(sampler: str, hasher: Hasher) -> int:
+    if hasher.alphabet % 2 or not 2 <= hasher.alphabet <= MAX_ALPHABET:
+        raise ProfileError(
+            f"sampler {sampler!r} needs an even alphabet of at most {MAX_ALPHABET} and the hasher "
+            f"has {hasher.alphabet} symbols; use fewer bits"
+        )
+    return hasher.alphabet
+
+
+def nonce_of(key: Key, token: bytes, words: int) -> Nonce:
+    return tuple(np.frombuffer(key.derive("nonce", token).stream(2 * words), "<u2").tolist())
+
+
+def signs_of(key: Key, symbols: Integers, alphabet: int) -> Floats:
+    """For each patch, a keyed and balanced split of the alphabet sends its symbol to 1 or -1."""
+    splits = key.derive("split").permutations(len(symbols), alphabet)
+    positive = splits[np.arange(len(symbols)), symbols] < alphabet // 2
+    return np.where(positive, np.float32(1), np.float32(-1))
+
+
 class BeaconSampler:
     """`anchor` is the side of a block of lowest DCT frequencies that keeps the seed's own noise.
 
@@ -44,18 +64,13 @@ class BeaconSampler:
         word_bits: Annotated[int, Field(ge=1, le=16)] = 16,
         anchor: NonNegativeInt = 0,
     ) -> None:
-        if hasher.alphabet % 2 or not 2 <= hasher.alphabet <= MAX_ALPHABET:
-            raise ProfileError(
-                f"sampler 'beacon' needs an even alphabet of at most {MAX_ALPHABET} and the hasher "
-                f"has {hasher.alphabet} symbols; use fewer bits"
-            )
         side = min(min(generator.noise_shape(size)[1:]) for size in generator.sizes)
         if anchor > side // 2:
             raise ProfileError(
                 f"sampler.anchor = {anchor} leaves too little for the mark; use at most {side // 2}"
             )
         self.words, self.word_bits = words, word_bits
-        self._alphabet, self._anchor = hasher.alphabet, anchor
+        self._alphabet, self._anchor = code_alphabet("beacon", hasher), anchor
 
     def draft_noise(self, key: Key, seed_noise: Floats, token: bytes) -> Floats:
         return self._mix(key, self.nonce(key, token), seed_noise, seed_noise)
@@ -66,8 +81,7 @@ class BeaconSampler:
         return Sample(self._mix(key, nonce, code, seed_noise), self.seal_id(key, nonce))
 
     def nonce(self, key: Key, token: bytes) -> Nonce:
-        words = np.frombuffer(key.derive("nonce", token).stream(2 * self.words), "<u2")
-        return tuple(int(word) % (1 << self.word_bits) for word in words)
+        return tuple(word % (1 << self.word_bits) for word in nonce_of(key, token, self.words))
 
     def seal_id(self, key: Key, nonce: Nonce) -> str:
         return key.derive("seal-id", *nonce).stream(16).hex()
@@ -76,15 +90,13 @@ class BeaconSampler:
         return _beacons(key, shape, self.words, self.word_bits)
 
     def code(self, key: Key, shape: Shape, nonce: Nonce, meaning: Meaning) -> Floats:
-        """Each patch is +w or -w: a keyed, balanced split sends its symbol to a sign."""
+        """Each patch is +w or -w, as its symbol says."""
         grid = patch_grid(shape)
         patches = int(grid.max()) + 1
         symbols = meaning(np.array(nonce, "<u2").tobytes(), patches)
         key = key.derive("code", *shape, *nonce)
-        splits = key.derive("split").permutations(patches, self._alphabet)
-        positive = splits[np.arange(patches), symbols] < self._alphabet // 2
-        codeword = key.derive("codeword").gaussians(*shape)
-        return np.where(positive[grid], codeword, -codeword)
+        signs = signs_of(key, symbols, self._alphabet)
+        return key.derive("codeword").gaussians(*shape) * signs[grid]
 
     def above_anchor(self, values: Floats) -> Floats:
         """Arrays (..., height, width) with the anchor's frequencies removed."""

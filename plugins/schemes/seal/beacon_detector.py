@@ -21,13 +21,13 @@ from sealmark.plugins.schemes.seal.content import Agreement
 from sealmark.plugins.schemes.seal.excuses import Excuses
 from sealmark.plugins.schemes.seal.region import Regions
 from sealmark.plugins.schemes.seal.screening import Screener
-from sealmark.plugins.schemes.seal.tapes import Nonce
+from sealmark.plugins.schemes.seal.tapes import SURE_WORD, Nonce
 from sealmark.plugins.schemes.seal.thresholds import Thresholds
 
-_SURE_WORD = 6.0
-"""The z at which a word is surely read: the best of 2^16 wrong ones reaches it once in 15,000."""
 _SPARE_DEGREES = 3.0
 _SUSPECT_SHARE = 0.7
+_UNTESTABLE = 0.02
+"""Of the mark's strength. Where less is expected, its absence would not show."""
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class BeaconDetector(Excuses):
             return Detection(False, z, log10_p)
         # Presence can pass on the first words alone. A misread last word gives the wrong code,
         # which must not be taken for a forgery.
-        sure = float(np.vdot(best, layers[-1])) >= _SURE_WORD
+        sure = float(np.vdot(best, layers[-1])) >= SURE_WORD
         seal_id = self._sampler.seal_id(key, nonce) if sure else None
         return Detection(True, z, log10_p, seal_id, _Clues(nonce, best, units[0], layers, cut))
 
@@ -123,7 +123,10 @@ class BeaconDetector(Excuses):
             narrow |= suspect
         foreign = regions.mask() if region == Finding.FAIL else None
         angle = agreement.angle()
-        return Judgement(content, region, angle, narrow, score, foreign, regions.absence(), suspect)
+        return Judgement(
+            *(content, region, angle, narrow, score, foreign, regions.absence(), suspect),
+            untested=float(np.mean(regions.strength[view.valid] < _UNTESTABLE * regions.z)),
+        )
 
     def whiten(self, encoded: Floats, valid: Mask) -> Floats:
         return unit(self._sampler.above_anchor(whitening.sharp(encoded, valid)))

@@ -4,6 +4,7 @@ In a cell that holds the mark at strength s, the estimate dotted with the sealed
 N(s * energy, energy); in a foreign cell, s is 0. The strength is fitted to the rest of the image.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,8 +15,7 @@ from sealmark.plugins.schemes.seal.shapes import best_rectangle, best_shape, out
 from sealmark.plugins.schemes.seal.texture import texture
 from sealmark.plugins.schemes.seal.whitening import smooth
 
-_WEAR = np.array([0, 1, 2, 4, 8, 16, 32, 64, 128], np.float32)[:, None, None]
-"""Wear takes the mark from faint texture first. Each of these is a power that keeps half of it."""
+_WEAR = 0, 1, 2, 4, 8, 16, 32, 64, 128
 _HONEST_SHARE = 0.6
 """An honest area may keep only this share of the fitted strength, and must not be accused."""
 _MASK_SHARE = 0.8
@@ -24,29 +24,41 @@ _SHAPE_ADVANTAGE = 12.0
 """The log-likelihood by which a free shape must beat a rectangle, which overfits less."""
 
 
+def wear_profiles(power: Floats, fitness: Floats, halving: Sequence[float]) -> Floats:
+    """Wear takes the mark from faint texture first. At a power of `halving`, half is left."""
+    levels = np.array(halving, np.float32)[:, None, None]
+    return np.asarray(fitness * (power + 1e-9) / (power + levels + 1e-9), np.float32)
+
+
 @dataclass(frozen=True)
 class Regions:
     agreement: Floats
     energy: Floats
     strength: Floats
+    z: float
+    """The strength where nothing weakens it. With energies that add up to 1, it is a z score."""
 
     @classmethod
     def fit(cls, view: View, unit: Floats, template: Floats) -> "Regions":
         """`unit` is the whitened estimate, and `template` what is known of the sealed noise."""
         values = unit * np.sqrt(len(unit) * view.valid.sum(), dtype=np.float32)
         agreement, energy = (values * template).sum(axis=0), (values**2).sum(axis=0)
-        power, fitness = texture(view)
-        profiles = np.asarray(fitness * (power + 1e-9) / (power + _WEAR + 1e-9), np.float32)
+        return cls.of(agreement, energy, wear_profiles(*texture(view), _WEAR), view.valid)
+
+    @classmethod
+    def of(cls, agreement: Floats, energy: Floats, profiles: Floats, valid: Mask) -> "Regions":
+        """The strength is a multiple of whichever of the `profiles` fits best."""
 
         def fitted(options: Floats, cells: Mask) -> "Regions":
             seen = (options * agreement)[:, cells].sum(axis=1).clip(0)
             spread = (options**2 * energy)[:, cells].sum(axis=1) + 1e-9
             best = np.argmax(seen**2 / spread)
-            return cls(agreement, energy, options[best] * seen[best] / spread[best])
+            strength = options[best] * seen[best] / spread[best]
+            return cls(agreement, energy, strength, float(seen[best] / spread[best]))
 
-        regions = fitted(profiles[:1], view.valid)
+        regions = fitted(profiles[:1], valid)
         for _ in range(2):  # a paste would drag the fit down, so leave the suspect out
-            regions = fitted(profiles, view.valid & ~best_rectangle(regions.gains(1)))
+            regions = fitted(profiles, valid & ~best_rectangle(regions.gains(1)))
         return regions
 
     def gains(self, share: float) -> Floats:

@@ -1,6 +1,7 @@
 """Beacons: windows onto keyed Gaussian tapes, whose offsets spell a nonce word by word."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -14,6 +15,8 @@ from sealmark.core.keys import Key
 
 Nonce = tuple[int, ...]
 
+SURE_WORD = 6.0
+"""The z at which a word is surely read: the best of 2^16 wrong ones reaches it once in 15,000."""
 _BLOCKS = 8
 _BEAM = 6
 _BEAM_DEPTH = 2.0
@@ -67,6 +70,39 @@ class Reading:
     """The sum of its beacons' z scores."""
 
 
+def read_nonce(
+    scores_after: Callable[[Nonce], Floats], words: int, cut: float, hasty: bool
+) -> Reading:
+    """The nonce that fits best, by beam search. Each word's z depends on the words before it.
+
+    Readings are followed only while on pace to reach `cut`, the z that presence needs, so the
+    nonce of an unmarked image mostly comes back short. A later word costs as much as a cheap
+    estimate does, so a `hasty` search follows only a first word that stands out.
+    """
+    pace = cut / math.sqrt(words)
+    beam = [Reading((), 0.0)]
+    for level in range(1, words + 1):
+        readings = []
+        for reading in beam:
+            scores = scores_after(reading.nonce)
+            near = np.flatnonzero(scores >= scores.max() - _BEAM_DEPTH)
+            if len(near) > _BEAM:
+                near = near[np.argpartition(-scores[near], _BEAM)[:_BEAM]]
+            readings += [
+                Reading((*reading.nonce, int(word)), reading.total + float(scores[word]))
+                for word in near
+            ]
+        best, *others = sorted(readings, key=lambda reading: -reading.total)[:_BEAM]
+        floor, slack = level * pace - _PACE_SLACK, _FIRST_WORD_SLACK * (level == 1)
+        if hasty and level == 1:
+            standing_out = -float(ndtri(_HASTY_RATE / len(scores)))
+            floor, slack = max(floor, min(pace, standing_out)), 0
+        if best.total < floor - slack:
+            return best
+        beam = [best, *(r for r in others if r.total >= max(floor, best.total - _BEAM_DEPTH))]
+    return beam[0]
+
+
 class Beacons:
     """All beacons of one key at one shape. Each tape is keyed by the words before it."""
 
@@ -82,37 +118,15 @@ class Beacons:
         return np.stack(beacons).reshape(self.words, *self.shape)
 
     def read(self, units: Floats, cut: float, hasty: bool = False) -> Reading:
-        """The nonce that best fits one of some unit vectors (count, *shape), by beam search.
-
-        Readings are followed only while on pace to reach `cut`, the z that presence needs, so the
-        nonce of an unmarked image mostly comes back short. A later word's tape costs as much as a
-        cheap estimate does, so a `hasty` search follows only a first word that stands out.
-        """
+        """The nonce that best fits one of some unit vectors (count, *shape)."""
         flat = units.reshape(len(units), -1)
         opening = self.first.scores(flat)
         row = int(opening.max(axis=1).argmax())
-        pace = cut / math.sqrt(self.words)
-        beam = [Reading((), 0.0)]
-        for level in range(1, self.words + 1):
-            readings = []
-            for reading in beam:
-                scores = self._tape(reading.nonce).scores(flat[row]) if level > 1 else opening[row]
-                near = np.flatnonzero(scores >= scores.max() - _BEAM_DEPTH)
-                if len(near) > _BEAM:
-                    near = near[np.argpartition(-scores[near], _BEAM)[:_BEAM]]
-                readings += [
-                    Reading((*reading.nonce, int(word)), reading.total + float(scores[word]))
-                    for word in near
-                ]
-            best, *others = sorted(readings, key=lambda reading: -reading.total)[:_BEAM]
-            floor, slack = level * pace - _PACE_SLACK, _FIRST_WORD_SLACK * (level == 1)
-            if hasty and level == 1:
-                standing_out = -float(ndtri(_HASTY_RATE / 2**self.word_bits))
-                floor, slack = max(floor, min(pace, standing_out)), 0
-            if best.total < floor - slack:
-                return best
-            beam = [best, *(r for r in others if r.total >= max(floor, best.total - _BEAM_DEPTH))]
-        return beam[0]
+
+        def scores_after(earlier: Nonce) -> Floats:
+            return self._tape(earlier).scores(flat[row]) if earlier else opening[row]
+
+        return read_nonce(scores_after, self.words, cut, hasty)
 
     def _tape(self, earlier: Nonce) -> Tape:
         return _recent_tape(self._key.derive(*earlier), math.prod(self.shape), 1 << self.word_bits)

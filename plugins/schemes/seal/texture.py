@@ -13,20 +13,37 @@ _FLAT = 0.15
 """Detail, in squared levels, under which an area is plain: a gradient has less, even as a JPEG."""
 
 
-def texture(view: View) -> tuple[Floats, Floats]:
-    """By cell: the power of the brightness's detail, and how fit it is to carry a mark, 0 to 1."""
-    rows, columns = view.valid.shape
+def contrast(view: View) -> Floats:
+    """By cell: how fast the colour changes from cell to cell, in the picture's own range."""
+    cells = view.image.resize(view.valid.shape[::-1], Image.Resampling.BOX)
+    colours = np.moveaxis(np.asarray(cells, np.float32), -1, 0)
+    down, across = np.gradient(smooth(colours, 0.85), axis=(1, 2))
+    spread = np.sqrt(colours.var(axis=(1, 2)).mean()) + 1
+    return np.asarray(np.sqrt(np.mean(down**2 + across**2, axis=0)) / spread, np.float32)
 
-    def by_cell(values: Floats) -> Floats:
-        return np.asarray(Image.fromarray(values).resize((columns, rows), Image.Resampling.BOX))
 
+def fine_power(view: View) -> Floats:
+    """By cell: the power of the brightness's detail, in squared levels."""
+    columns = view.valid.shape[1]
     brightness = view.image.convert("F").reduce(max(1, view.image.width // columns // 4))
     luma, sigma = np.asarray(brightness), max(0.5, brightness.width / columns / 4)
-    power = ndimage.median_filter(
-        by_cell((smooth(luma, sigma) - smooth(luma, 2.5 * sigma)) ** 2), 3
-    )
+    detail = smooth(luma, sigma) - smooth(luma, 2.5 * sigma)
+    power: Floats = ndimage.median_filter(_by_cell(view, detail**2), 3)
+    return power
+
+
+def clipped_share(view: View) -> Floats:
+    return _by_cell(view, clipped(view.image).astype(np.float32))
+
+
+def texture(view: View) -> tuple[Floats, Floats]:
+    """By cell: the power of its detail, and how fit it is to carry a mark, from 0 to 1."""
+    power = fine_power(view)
     # The edge of a plain area is busy but bears no mark either, so the area is grown over it.
     least = ndimage.minimum_filter(power, 7)
-    unclipped = 1 - by_cell(clipped(view.image).astype(np.float32))
-    fitness = least**4 / (least**4 + _FLAT**4) * unclipped * view.valid
+    fitness = least**4 / (least**4 + _FLAT**4) * (1 - clipped_share(view)) * view.valid
     return power, np.asarray(fitness, np.float32)
+
+
+def _by_cell(view: View, values: Floats) -> Floats:
+    return np.asarray(Image.fromarray(values).resize(view.valid.shape[::-1], Image.Resampling.BOX))

@@ -1,8 +1,9 @@
 "use strict";
 
 const MAX_BYTES = 50e6;
-const QUESTIONS = { presence: "Is the mark there?", content: "Does the meaning match?", region: "Is it marked throughout?" };
+const QUESTIONS = { presence: "Is the mark there?", content: "Is it the picture that was sealed?", region: "Was part of it changed?" };
 const ANSWERS = { pass: "Yes", fail: "No", undecided: "Could not tell", unsupported: "Not tested" };
+const REGION_ANSWERS = { ...ANSWERS, pass: "No change was found", fail: "Yes" };
 const part = (id) => document.getElementById(id);
 
 let latest = null; // the last file asked about: answers about earlier ones are dropped
@@ -49,7 +50,8 @@ function show(name, answer) {
   part("withheld").hidden = answer.verdict !== "tampered" || Boolean(answer.region);
 
   const questions = answer.verdict === "unmarked" ? ["presence"] : Object.keys(QUESTIONS);
-  const rows = questions.map((finding) => [QUESTIONS[finding], ANSWERS[answer.findings[finding]]]);
+  const rows = questions.map((finding) => [QUESTIONS[finding], (finding === "region" ? REGION_ANSWERS : ANSWERS)[answer.findings[finding]]]);
+  if (answer.coverage < 1) rows.push(["How much was examined?", `${Math.round(100 * answer.coverage)}% of the image`]);
   for (const attached of Object.values(answer.attachments)) rows.push(["In the file", attached.sentence]);
   part("findings").replaceChildren(
     ...rows.flatMap((row) => ["dt", "dd"].map((tag, i) => Object.assign(document.createElement(tag), { textContent: row[i] }))),

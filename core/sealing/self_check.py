@@ -1,0 +1,118 @@
+"""Verifies each new image before anyone gets it, and has those that fall short made again."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+from PIL.Image import Image
+
+from sealmark.core.errors import SelfCheckError
+from sealmark.core.io.images import read_unmuted, saved
+from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.verdict import Verdict
+from sealmark.core.verifying.decision import Outcome
+from sealmark.core.verifying.options import DEFAULT_FPR
+from sealmark.core.verifying.steps import examine
+
+MAX_ATTEMPTS = 4
+SELF_CHECK_FPR = DEFAULT_FPR / 100
+"""Stricter than a verifier's, which has to spread its rate over more keys and more tries."""
+
+
+@dataclass(frozen=True)
+class Sealed:
+    """A generated image. Without a watermark, `key_id`, `seal_id` and `verdict` are None."""
+
+    image: Image = field(repr=False)
+    png: bytes = field(repr=False)
+    """The very bytes that the self-check read."""
+    prompt: str | None
+    seed: int | None
+    attempts: int = 1
+    key_id: str | None = None
+    seal_id: str | None = None
+    verdict: Verdict | None = None
+    """What the self-check said: the scheme's best verdict, or `marked` if the mark is weak."""
+
+    @classmethod
+    def of(
+        cls,
+        image: Image,
+        prompt: str | None,
+        seed: int | None,
+        attempts: int = 1,
+        key_id: str | None = None,
+        seal_id: str | None = None,
+    ) -> "Sealed":
+        return cls(image, saved(image, "PNG"), prompt or None, seed, attempts, key_id, seal_id)
+
+
+class Grade(IntEnum):
+    UNFIT = 0
+    """Its mark is not found, or it would be accused."""
+    WEAK = 1
+    NARROW = 2
+    """It has the best verdict, with too little to spare."""
+    FIT = 3
+
+
+Attempt = Callable[[Sequence[int], int], Sequence[Sealed]]
+"""Makes the images with these indices, at an attempt that counts from 1."""
+
+
+def self_check(key: LoadedKey, made: Sequence[Sealed]) -> list[tuple[Grade, Verdict]]:
+    """Only the first inverter is used, since that may be all that a verifier has."""
+    key = replace(key, stack=replace(key.stack, inverters=key.stack.inverters[:1]))
+    outcomes = examine([key], [read_unmuted(sealed.png) for sealed in made], SELF_CHECK_FPR)
+    return [
+        (_grade(sealed, outcome), outcome.decision.verdict)
+        for sealed, outcome in zip(made, outcomes, strict=True)
+    ]
+
+
+def with_retries(
+    key: LoadedKey, count: int, make: Attempt, attempts: int = MAX_ATTEMPTS, hint: str = ""
+) -> list[Sealed | SelfCheckError]:
+    """The best attempt at each image. `hint` names what may keep a mark from being found."""
+    best: dict[int, tuple[Grade, Sealed]] = {}
+    pending = list(range(count))
+    for attempt in range(1, attempts + 1):
+        made = make(pending, attempt)
+        for index, sealed, (grade, verdict) in zip(
+            pending, made, self_check(key, made), strict=True
+        ):
+            if index not in best or grade >= best[index][0]:
+                best[index] = grade, replace(sealed, verdict=verdict)
+        if not (pending := [index for index in pending if best[index][0] < Grade.FIT]):
+            break
+    return [
+        sealed if grade > Grade.UNFIT else _failure(key, sealed, hint)
+        for grade, sealed in best.values()
+    ]
+
+
+def _grade(sealed: Sealed, outcome: Outcome) -> Grade:
+    decision, judgement = outcome.decision, outcome.judgement
+    if decision.verdict not in (Verdict.AUTHENTIC, Verdict.MARKED) or judgement is None:
+        return Grade.UNFIT
+    if judgement.limited:
+        return Grade.FIT
+    if not decision.ok:
+        return Grade.WEAK
+    doubtful = judgement.narrow or decision.seal_id != sealed.seal_id or decision.geometry
+    return Grade.NARROW if doubtful else Grade.FIT
+
+
+def _failure(key: LoadedKey, sealed: Sealed, hint: str) -> SelfCheckError:
+    size, usual = sealed.image.size, key.stack.generator.sizes[0]
+    cause = "it may be too plain to carry the mark, so try another seed or prompt"
+    if sealed.verdict != Verdict.UNMARKED:
+        cause = "it changed too much after its mark went in, so try more steps or another seed"
+    elif 2 * size[0] * size[1] <= usual.width * usual.height:
+        cause = f"a size of {size[0]}x{size[1]} has little room for the mark, so try {usual}"
+    elif hint:
+        cause = hint
+    times = "once" if sealed.attempts == 1 else f"{sealed.attempts} times"
+    return SelfCheckError(
+        f"the image failed its self-check {times} (it read as {sealed.verdict}); {cause}"
+    )

@@ -1,0 +1,1 @@
+"""The scheme `seal-inline`, whose mark goes in while the picture forms."""

@@ -1,0 +1,111 @@
+"""Looks for the beacons in a view, and reads from the pilot how large the sealed picture was."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import product
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from sealmark.core.arrays import Floats, unit
+from sealmark.core.geometry.pose import Box
+from sealmark.core.keys import Key
+from sealmark.core.roles import Detection, View
+from sealmark.plugins.schemes.seal import whitening
+from sealmark.plugins.schemes.seal.inline import layers
+from sealmark.plugins.schemes.seal.inline.fields import WORD_BITS
+from sealmark.plugins.schemes.seal.inline.sampler import LayerSampler
+from sealmark.plugins.schemes.seal.tapes import SURE_WORD, Nonce, read_nonce
+
+_LIKELY_SIZE = 3.5
+"""The z that confirms a size which was expected. Any other needs that of a sure word."""
+_FEW_VALUES = 2**15
+"""Up to this many, a further word costs so little that weak readings are followed too."""
+_PAGES = (0, 0), (0, 1), (1, 0), (1, 1)
+
+
+@dataclass(frozen=True)
+class Clues:
+    mark: layers.Layers
+    seen: Floats
+    """The filtered estimate, of length 1."""
+    cut: float
+    """The z that presence needed."""
+
+
+def find(
+    sampler: LayerSampler, key: Key, view: View, usual: Sequence[tuple[int, int]], fpr: float
+) -> Detection:
+    """`usual` are the likely sizes of a sealed picture, as rows and columns of cells."""
+    if "inline" not in view.memo:
+        view.memo["inline"] = unit(whitening.candidates(view))
+    shape, filtered = view.estimate.shape, view.memo["inline"]
+    # Any nonce may be picked, at any origin and under any filter: a union bound pays for them all.
+    starts = list(product(range(len(filtered)), view.origins))
+    log_tries = sampler.words * WORD_BITS * math.log(2) + math.log(len(starts))
+    cut = -float(ndtri_exp(math.log(fpr) - log_tries))
+    openings = (
+        (layers.beacon_field(key, (), shape, origin).scores(filtered[row]), row, origin)
+        for row, origin in starts
+    )
+    opening, row, origin = max(openings, key=lambda one: one[0].max())
+    seen = filtered[row]
+
+    def scores_after(earlier: Nonce) -> Floats:
+        return layers.beacon_field(key, earlier, shape, origin).scores(seen) if earlier else opening
+
+    def detection() -> Detection:
+        reading = read_nonce(scores_after, sampler.words, cut, hasty=seen.size > _FEW_VALUES)
+        z = reading.total / len(reading.nonce) * math.sqrt(sampler.words)
+        if len(reading.nonce) < sampler.words:
+            return Detection(False, z, 0.0)
+        log10_p = min(0.0, (float(log_ndtr(-z)) + log_tries) / math.log(10))
+        if z < cut:
+            return Detection(False, z, log10_p)
+        opening[reading.nonce[0]] = 0
+        mark = sampler.layers(key, reading.nonce, shape, origin)
+        return _described(Clues(mark, seen, cut), z, log10_p, usual)
+
+    strongest = detection()
+    if strongest.found and opening.max() >= SURE_WORD:
+        rival = detection()
+        if rival.found and rival.extent == strongest.extent:
+            return replace(strongest, rivals=(rival,))
+    return strongest
+
+
+def _described(
+    clues: Clues, z: float, log10_p: float, usual: Sequence[tuple[int, int]]
+) -> Detection:
+    mark, seen = clues.mark, clues.seen
+    size, pattern = _size(mark, seen, usual), mark.early()
+    if size is None:
+        last = mark.field_after(mark.nonce[:-1]).layer(mark.nonce[-1])
+        seal_id = mark.seal_id if np.vdot(last, seen) >= SURE_WORD else None
+        return Detection(True, z, log10_p, seal_id, clues, pattern=pattern)
+    extent = Box(0, 0, size[1], size[0]).moved(-mark.origin[1], -mark.origin[0])
+    return Detection(True, z, log10_p, mark.seal_id, clues, extent, pattern)
+
+
+def _size(
+    mark: layers.Layers, seen: Floats, usual: Sequence[tuple[int, int]]
+) -> tuple[int, int] | None:
+    """The pilot is keyed by the whole nonce, so finding it also confirms the last word."""
+    scores = cache(lambda pages: mark.pilot_field(pages).scores(seen))
+    _, rows, columns = mark.shape
+    centred = rows + 2 * mark.origin[0], columns + 2 * mark.origin[1]
+
+    def candidates() -> Iterator[list[tuple[float, tuple[int, int]]]]:
+        """Each with its z to spare. Further pages are read only if the first has no answer."""
+        for pages in _PAGES:
+            best = int(scores(pages).argmax())
+            spare = [(scores(pages)[best] - SURE_WORD, layers.coded_size(pages, best))]
+            for size in (centred, *usual):
+                own_pages, word = layers.size_code(*size)
+                if own_pages == pages:
+                    spare.append((scores(pages)[word] - _LIKELY_SIZE, size))
+            yield spare
+
+    return next((size for spare, size in map(max, candidates()) if spare >= 0), None)
