@@ -60,7 +60,7 @@ for number, (suite, name, options) in enumerate(CASES):
 
 
 class TestTinyFamilies(testing.GeneratorContract):
-    settings = ('generator.sizes=["64x48", "48x64"]', "generator.steps=3", *as_flow.settings()[2:])
+    settings = ('generator.sizes=["64x48", "48x64"]', "generator.steps=3", *as_flow.meaning())
 
     @pytest.fixture(autouse=True, params=tiny.FAMILIES)
     def saved(self, request, tmp_path):

@@ -39,13 +39,14 @@ def upright(sizes: Sequence[Size], image: Image) -> list[Pose]:
     return [Pose(size, Box.centred(*size)) for size in alike or sizes]
 
 
-def turned_or_framed(sizes: Sequence[Size], image: Image) -> list[Pose]:
-    """Every mirroring and quarter turn, with and without borders, less the upright poses."""
+def turned_or_framed(sizes: Sequence[Size], image: Image, both: bool = True) -> list[Pose]:
+    """Every mirroring and quarter turn, borders, and perhaps `both`; less the upright poses."""
     boxes = [WHOLE, *content_boxes(image)]
     # The further guesses at a border count only where they leave a declared shape.
     boxes[2:] = [box for box in boxes[2:] if _has_declared_shape(sizes, image, box)]
     ways = product(boxes, (0, 90, 180, 270), (False, True))
-    poses = [pose for way in ways for pose in _fitted(sizes, image, *way)]
+    wanted = (way for way in ways if both or way[0] == WHOLE or way[1:] == (0, False))
+    poses = [pose for way in wanted for pose in _fitted(sizes, image, *way)]
     poses += [Pose(size, Box.centred(*size)) for size in sizes]
     if not _alike(sizes[0], image.size):  # or every unmarked image of the usual size would pay
         poses += [pose for size in sizes for pose in _beside_bars(size, image)]

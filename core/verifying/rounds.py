@@ -21,6 +21,8 @@ from sealmark.core.verifying import steering
 _MOST_CELLS = 128
 """Along each side. That much of a larger picture is enough to find its mark."""
 _AREAS = {Effort.NORMAL: 7, Effort.THOROUGH: 2}
+_MOST = 0.7
+"""A picture that fills this much of the image is found by searching all of it."""
 _ROUND_COUNTS = {Effort.QUICK: 1, Effort.NORMAL: 3, Effort.THOROUGH: 4}
 _ANY_DETECTOR = "resized, mirrored, quarter-turned and bordered copies"
 
@@ -105,7 +107,8 @@ def _located(keys: Keys, image: Image, effort: Effort) -> tuple[list[Lead], int]
     reader = keys[0].stack.inverters[0].plugin
     if not isinstance(reader, PixelReader):
         return [], 0
-    areas = [WHOLE, *(panels(image) or content_boxes(image)[:1])][: _AREAS[effort]]
+    inner = (box for box in panels(image) or content_boxes(image)[:1] if box.overlap(WHOLE) < _MOST)
+    areas = [WHOLE, *inner][: _AREAS[effort]]
     leads: list[Lead] = []
     for key in keys:
         if isinstance(detector := key.stack.detector, Locator):
@@ -122,7 +125,7 @@ _DECLARED_SIZES = (
 )
 _ANY_SIZE = (
     Round(_upright_or_own_size, full_size=True),
-    Round(_all_of(grids.turned_or_framed, grids.in_panels)),
+    Round(_all_of(partial(grids.turned_or_framed, both=False), grids.in_panels)),
     Round(partial(_located, effort=Effort.NORMAL), rough=True, full_size=True),
     Round(partial(_located, effort=Effort.THOROUGH), rough=True, full_size=True),
 )

@@ -32,15 +32,23 @@ class CaptionEmbedder:
         self.models = {"captioner": ModelSource(captioner), "encoder": ModelSource(encoder)}
         self._captions, self._temperature, self._max_tokens = captions, temperature, max_tokens
         self._device, self.limits = device, memory.Limits()
+        self._recent: dict[str, Floats] = {}
 
     @memory.halving
     def embed(self, images: Sequence[Image]) -> Floats:
         texts, log_probabilities = self._caption(images)
-        distinct, rows = np.unique(texts, return_inverse=True)
-        vectors = self.embed_texts(distinct.tolist())[rows].reshape(len(images), self._captions, -1)
+        vectors = self._vectors_of(texts).reshape(len(images), self._captions, -1)
         weights = softmax(log_probabilities / self._temperature, axis=1)
         mean: Floats = np.einsum("ic,icd->id", weights, vectors).astype(np.float32)
         return np.asarray(mean / np.linalg.norm(mean, axis=1, keepdims=True), np.float32)
+
+    def _vectors_of(self, texts: Sequence[str]) -> Floats:
+        """A preview and its picture mostly get the same captions, so the last call's are kept."""
+        known = self._recent
+        if new := sorted(set(texts) - known.keys()):
+            known = known | dict(zip(new, self.embed_texts(new), strict=True))
+        self._recent = {text: known[text] for text in texts}
+        return np.stack([known[text] for text in texts])
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         encoder = self._encoder

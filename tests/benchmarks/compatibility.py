@@ -1,133 +1,230 @@
-"""Images sealed in many ways, verified by a home that has only the base model.
+"""Images sealed in many ways through `wrap`, on `mini`. Prints Markdown tables.
 
-compatibility.py FOLDER [SECTION]...
+python tests/benchmarks/compatibility.py FOLDER [SECTION]...
+
+Each cell counts first attempts that are `authentic`, and then those that are found.
 """
 
 import sys
-from collections.abc import Callable
-from itertools import cycle, islice
+from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import diffusers
 import numpy as np
 import torch
 from corpus import PROMPTS, table
+from PIL import Image
+from scipy import ndimage
 
-from sealmark.core.batches import batched
 from sealmark.core.discovery import load_plugins
-from sealmark.core.errors import SelfCheckError
-from sealmark.core.io.images import read_image
-from sealmark.core.keys import Key
+from sealmark.core.home import Home
 from sealmark.core.profiles.composing import compose
-from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.sealing.self_check import self_check
-from sealmark.core.sealing.steps import Request, seal_once
-from sealmark.core.verifying.steps import examine
+from sealmark.core.sealing import self_check
+from sealmark.core.sealing.steps import Request, generate_plain, seal_once
+from sealmark.plugins.commands.evaluate.quality import FEATURES, diversity, frechet_distance
+from sealmark.plugins.embedders.vision import Dinov2
 from sealmark.registry.store import Store
 
 sys.path.append(str(Path(__file__).parents[1] / "support"))
 import as_flow
 import lora
 import tiny
+import ways
 
 FOLDER = Path(sys.argv[1]).absolute()
-CATALOG = load_plugins()
-ASKED = PROMPTS[::4]
-HEAD = ["Sealed", "Images", "Attempts", "`authentic`"]
+ASKED = PROMPTS[::2][:20]
+STEPS = 8, 20, 50
+ODD_SIZES = (104, 128), (128, 104), (168, 120), (184, 184), (112, 208)
 
 
-def new_store(name: str, model: str, *settings: str) -> Store:
-    builder, store = StackBuilder(CATALOG), Store(FOLDER / f"home-{name}", CATALOG)
+@cache
+def new_home(
+    name: str = "mini", model: str = "mini", scheme: str | None = None, *settings: str
+) -> Home:
+    builder, store = StackBuilder(load_plugins()), Store(FOLDER / f"home-{name}", load_plugins())
     if not store.exists:
-        store.create(builder.assemble(compose(builder, model, settings=settings)))
-    return store
+        store.create(builder.assemble(compose(builder, model, scheme, settings=settings)))
+    return store.open()
 
 
-def wrapped(
-    name: str, store: Store, pipeline: Any, prompts: list[str] = ASKED, **options: Any
-) -> list[object]:
-    pipe, made = store.open().wrap(pipeline), []
-    options = {
-        "num_inference_steps": 20,
-        "guidance_scale": 5,
-        "width": 128,
-        "height": 128,
-    } | options
-    for seed, prompt in enumerate(prompts):
-        try:
-            pipe(prompt, generator=torch.Generator().manual_seed(seed), **options)
-        except SelfCheckError:
-            continue
-        made += pipe.sealed
-    good = sum(decision.ok for decision in store.open().verify_many([one.png for one in made]))
-    return [name, len(prompts), sum(one.attempts for one in made), good]
-
-
-def ways() -> None:
-    store, rows = new_store("mini", "mini"), []
-    lessons = [
-        "a red coat on grass",
-        "a white bag on water",
-        "a blue boot on bricks",
-        "a yellow dress on gravel",
-    ]
-    plain = [one.image for one in store.open().generate_many(lessons, seed=1, watermark=False)]
-    adapter = lora.train(plain, lessons, FOLDER / "lora", 60)
-
-    def scheduler(name: str) -> Callable[[Any], None]:
-        kind = getattr(diffusers, f"{name}Scheduler")
-        return lambda p: setattr(p, "scheduler", kind.from_config(p.scheduler.config))
-
-    changes = {
-        "DDIM": scheduler("DDIM"),
-        "Euler": scheduler("EulerDiscrete"),
-        "DPM-Solver++": scheduler("DPMSolverMultistep"),
-        "UniPC": scheduler("UniPCMultistep"),
-        "With a trained LoRA": lambda p: p.load_lora_weights(adapter),
-        "With it fused": lambda p: (p.load_lora_weights(adapter), p.fuse_lora()),
-    }
-    for name, change in changes.items():
-        change(pipeline := tiny.miniature())
-        rows.append(wrapped(name, store, pipeline))
-    rows.append(wrapped("At 160x128", store, tiny.miniature(), width=160))
-    pipeline = tiny.miniature(torch.bfloat16)
+def miniature(scheduler: str = "DDIM", dtype: torch.dtype = torch.float32) -> Any:
+    pipeline = ways.use(tiny.miniature(dtype), scheduler)
     for network in (pipeline.unet, pipeline.vae):
         network.to(memory_format=torch.channels_last)
-    rows.append(wrapped("In bfloat16", store, pipeline, ASKED[::2]))
-    table(HEAD, rows)
+    return pipeline
 
 
-def flows() -> None:
-    rows = []
+def run(
+    pipe: Any, prompts: Sequence[str] = ASKED, seed: int = 0, **options: Any
+) -> list[Image.Image]:
+    """With the self-check passing everything, so that these are first attempts."""
+
+    def passing(key: object, made: Sequence[object]) -> list[tuple[self_check.Grade, None]]:
+        return [(self_check.Grade.FIT, None)] * len(made)
+
+    generators = ways.seeded(*range(seed, seed + len(prompts)))
+    options = {"num_inference_steps": 20, "guidance_scale": 5, "generator": generators} | options
+    with mock.patch.object(self_check, "self_check", passing):
+        return pipe(list(prompts), **options).images
+
+
+def counts(home: Home, images: Sequence[Image.Image]) -> str:
+    verdicts = [decision.verdict for decision in home.verify_many(images)]
+    accused = sum(verdict in ("forged", "tampered") for verdict in verdicts)
+    found = len(verdicts) - verdicts.count("unmarked")
+    return f"{verdicts.count('authentic')}, {found}" + f" ({accused} accused)" * bool(accused)
+
+
+def cell(pipeline: Any, home: Home | None = None, **options: Any) -> str:
+    home = home or new_home()
+    return counts(home, run(home.wrap(pipeline), **options))
+
+
+def schedulers() -> None:
+    """Fine detail is against the unwrapped pipeline's, with the same seeds, at 20 steps."""
+    home, rows = new_home(), []
+    ways_to_run = [(name, name, {}) for name in ways.SCHEDULERS]
+    ways_to_run += [(f"DDIM, eta {eta}", "DDIM", {"eta": eta}) for eta in (0.3, 1.0)]
+    for title, name, options in ways_to_run:
+        pipeline = miniature(name)
+        made = {n: run(home.wrap(pipeline), num_inference_steps=n, **options) for n in STEPS}
+        detail = fine_detail(made[20]) / fine_detail(run(pipeline, **options))
+        rows.append([title, *(counts(home, images) for images in made.values()), f"{detail:.2f}"])
+    table(["Scheduler", *(f"{n} steps" for n in STEPS), "Fine detail"], rows)
+
+
+def variations(pipeline: Any, home: Home, **size: int) -> dict[str, str]:
+    sources = run(miniature(), seed=500)
+    redraw, paint = (ways.as_kind(pipeline, kind) for kind in ("Image2Image", "Inpainting"))
+    half = ways.mask((128, 128), (18, 18, 109, 108))
+    own = partial(cell, home=home)
+    cells = {
+        f"Image-to-image at {s}": own(redraw, image=sources, strength=s, **size)
+        for s in (0.2, 0.5, 0.8)
+    }
+    cells["Inpainting half"] = own(
+        paint, image=sources, mask_image=[half] * len(ASKED), strength=1.0, width=128, height=128
+    )
+    cells |= {
+        f"{n} steps": own(pipeline, num_inference_steps=n, **size) for n in (1, 2, 3, 4, *STEPS)
+    }
+    return cells | {f"{w}x{h}": own(pipeline, width=w, height=h) for w, h in ODD_SIZES}
+
+
+def kinds() -> None:
+    columns = {"Stable Diffusion": variations(miniature(), new_home())}
     for family in ("sd3", "flux"):
         with as_flow.flow(family, FOLDER / family) as pipeline:
-            store = new_store(family, str(FOLDER / family), *as_flow.settings())
-            rows.append(wrapped(f"As a flow, in `{type(pipeline).__name__}`", store, pipeline))
-    table(HEAD, rows)
+            home = new_home(family, str(FOLDER / family), None, *as_flow.settings())
+            columns[family] = own = variations(pipeline, home, width=128, height=128)
+            config = pipeline.scheduler.config
+            others = {
+                "Stochastic flow": diffusers.FlowMatchEulerDiscreteScheduler.from_config(
+                    config, stochastic_sampling=True
+                )
+            }
+            others["Flow LCM"] = diffusers.FlowMatchLCMScheduler.from_config(config)
+            if family == "sd3":  # Flux gives its own sigmas, which Heun does not take
+                others["Flow Heun"] = diffusers.FlowMatchHeunDiscreteScheduler.from_config(config)
+            for name, pipeline.scheduler in others.items():
+                own[name] = cell(pipeline, home, width=128, height=128)
+    names = dict.fromkeys(name for own in columns.values() for name in own)
+    table(["", *columns], [[n, *(own.get(n, "") for own in columns.values())] for n in names])
 
 
-def drafts() -> None:
-    """First attempts at 50 steps."""
-    builder, key, rows = StackBuilder(CATALOG), Key.random(), []
-    for steps in (50, 12):
-        settings = ["generator.steps=50", f"generator.draft_steps={steps}"]
-        loaded_key = LoadedKey.of(
-            key, builder.assemble(compose(builder, "mini", settings=settings))
+def changed_weights() -> None:
+    lessons = ["a red coat on grass", "a white bag on water", "a blue boot on bricks"]
+    adapted = miniature()
+    adapted.load_lora_weights(lora.train(run(miniature(), lessons), lessons, FOLDER / "lora", 60))
+    rows = [["A trained LoRA", cell(adapted)], ["bfloat16", cell(miniature(dtype=torch.bfloat16))]]
+    table(["Weights", "20 steps"], rows)
+
+
+def fine_detail(images: Sequence[Image.Image]) -> float:
+    greys = np.float32([image.convert("L") for image in images])
+    return float(np.std(greys - ndimage.gaussian_filter(greys, (0, 1.5, 1.5)), axis=(1, 2)).mean())
+
+
+def composition() -> None:
+    """At an eighth of the size: from wrapped to unwrapped, over from one seed to another."""
+
+    def distance(one: Sequence[Image.Image], other: Sequence[Image.Image]) -> float:
+        a, b = (np.float32([image.reduce(8) for image in side]) for side in (one, other))
+        return float(np.sqrt(np.mean((a - b) ** 2, axis=(1, 2, 3))).mean())
+
+    rows = []
+    for name in ("DDIM", "DPM++ 2M", "Euler a"):
+        pipeline = miniature(name)
+        plain, other = run(pipeline, PROMPTS), run(pipeline, PROMPTS, seed=100)
+        wrapped = (run(new_home(key).wrap(pipeline), PROMPTS) for key in ("mini", "second"))
+        rows.append(
+            [name, *(f"{distance(w, plain) / distance(other, plain):.2f}" for w in wrapped)]
         )
-        size, faults, angles = loaded_key.stack.generator.sizes[0], [], []
-        for batch in batched(enumerate(islice(cycle(PROMPTS), 88))):
-            made = seal_once(loaded_key, [Request(prompt, seed, size) for seed, prompt in batch])
-            faults += filter(None, self_check(loaded_key, made))
-            angles += [
-                o.decision.angle for o in examine([loaded_key], [read_image(m.png) for m in made])
-            ]
-        spread = f"{np.mean(angles):.1f} ± {np.std(angles) / len(angles) ** 0.5:.1f}"
-        rows.append([steps, len(angles), len(faults), spread, f"{max(angles):.0f}"])
-    table(["Draft steps", "Images", "Fail the self-check", "Mean angle", "Largest"], rows)
+    table(["Scheduler", "One key", "Another"], rows)
 
+
+def quality() -> None:
+    """`evaluate`'s measures, from a second set of unmarked pictures with other seeds."""
+    embedder, rows, sheet = Dinov2(FEATURES), [], Image.new("RGB", (1280, 768))
+
+    def report(model: str, sets: dict[str, tuple[list, list]], reference: list) -> None:
+        far = embedder.embed(reference)
+        for name, (images, alike) in sets.items():
+            distance = frechet_distance(embedder.embed(images), far)
+            spread = diversity(embedder.embed(alike))
+            rows.append(
+                [
+                    f"`{model}`",
+                    name,
+                    f"{distance:.3f}",
+                    f"{spread:.1f}",
+                    f"{fine_detail(images):.2f}",
+                ]
+            )
+            for column, image in enumerate(images[:10]):
+                sheet.paste(image.resize((128, 128)), (128 * column, 128 * (len(rows) - 1)))
+
+    prompts, euler = PROMPTS * 3, miniature("Euler")
+    pipes = {
+        "Euler": euler,
+        "Euler a": miniature("Euler a"),
+        "Euler, sealed": new_home().wrap(euler),
+    }
+    sets = {name: (run(pipe, prompts), run(pipe, prompts[:1] * 32)) for name, pipe in pipes.items()}
+    report("mini", sets, run(euler, prompts, seed=1000))
+
+    home = new_home(
+        "cifar10",
+        "cifar10",
+        "seal-inline",
+        "sampler.words=2",
+        "inverter.timesteps=[10,40]",
+        "calibration.accept=50",
+        "calibration.reject=93",
+    )
+    key = home.keys.load_active()
+    asked = [Request("", seed, key.stack.generator.sizes[0]) for seed in range(96)]
+    plain, reference = (
+        [one.image for one in generate_plain(key.stack, r)] for r in (asked[:48], asked[48:])
+    )
+    ddim = key.stack.generator._parts[1]
+    with mock.patch.object(ddim, "step", partial(ddim.step, eta=1.0)):
+        ancestral = [one.image for one in generate_plain(key.stack, asked[:48])]
+    sealed = [one.image for one in seal_once(key, asked[:48])]
+    made = {"DDIM": plain, "DDIM, eta 1": ancestral, "DDIM, sealed": sealed}
+    report("cifar10", {name: (images, images) for name, images in made.items()}, reference)
+    table(["Model", "Sampler", "Distance", "Diversity", "Fine detail"], rows)
+    print(f"`cifar10` under `seal-inline`, of 24: {counts(home, sealed[:24])}")
+    sheet.save(FOLDER / "quality.png")
+
+
+SECTIONS = {f.__name__: f for f in (schedulers, kinds, changed_weights, composition, quality)}
 
 if __name__ == "__main__":
-    for section in sys.argv[2:] or ("ways", "flows", "drafts"):
-        {"ways": ways, "flows": flows, "drafts": drafts}[section]()
+    for section in sys.argv[2:] or SECTIONS:
+        print(f"\n## {section}", flush=True)
+        SECTIONS[section]()

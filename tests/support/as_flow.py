@@ -18,20 +18,30 @@ SHIFT = 0.4
 """The flow's VAE is given a shift, so that a generator which ignored it would fail."""
 
 
-def settings():
-    """For `--set`: the miniature's sizes, embedder, reader and thresholds."""
+def meaning():
+    """For `--set`: the miniature's embedder and its calibration."""
     preset = mini()
-    tables = preset.schemes["seal-inline"]
+    limits = preset.schemes["seal-beacon"]["calibration"]
+    return [
+        *(f"embedder.{name}={value}" for name, value in preset.embedder.items()),
+        *(f"calibration.{name}={value!r}" for name, value in limits.items() if name != "fitted"),
+    ]
+
+
+def settings():
+    """Those, and the rest of its profile."""
+    tables = mini().schemes["seal-inline"]
+    tables = {role: tables[role] for role in ("sampler", "detector")} | {
+        "inverter": tables["inverter"][0]
+    }
     return [
         'generator.sizes=["128x128", "160x128"]',
         "generator.steps=20",
-        *(f"embedder.{name}={value}" for name, value in preset.embedder.items()),
-        *(f"inverter.{name}={value}" for name, value in tables["inverter"][0].items()),
+        *meaning(),
         *(
-            f"{table}.{name}={value!r}"
-            for table in ("sampler", "detector", "calibration")
-            for name, value in tables[table].items()
-            if name != "fitted"
+            f"{role}.{name}={value}"
+            for role, table in tables.items()
+            for name, value in table.items()
         ),
     ]
 

@@ -20,7 +20,7 @@ from sealmark.plugins.lib.weights import runtime
 from sealmark.plugins.models.flow.schedule import Flow
 
 SCHEMES = ("seal-beacon", "seal", "tree-ring", "gaussian-shading", "wind")
-SMALL = ['generator.sizes=["64x48"]', "generator.steps=3", *as_flow.settings()[2:]]
+SMALL = ['generator.sizes=["64x48"]', "generator.steps=3", *as_flow.meaning()]
 
 
 @pytest.fixture(scope="module", params=tiny.FAMILIES)

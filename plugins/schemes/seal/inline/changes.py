@@ -148,4 +148,4 @@ def _sums(cells: Floats, grid: tuple[int, int]) -> Floats:
 def _spread(by_tile: Floats, grid: tuple[int, int]) -> Floats:
     """Each tile's value, shared among its blocks."""
     copies = Image.fromarray(np.float32(by_tile)).resize(grid[::-1], Image.Resampling.NEAREST)
-    return np.asarray(np.multiply(copies, by_tile.size / math.prod(grid)), np.float32)
+    return np.asarray(np.asarray(copies) * by_tile.size / math.prod(grid), np.float32)

@@ -25,7 +25,8 @@ PAGE = 256
 """The pilot's word is the picture's size in cells, modulo this. Its key has the quotients."""
 MAX_CELLS = 2 * PAGE
 
-_MEANING_PATCHES, _TILE_PATCHES = 1024, 256
+_PATCHES = 256
+"""Of the meaning, and of each tile."""
 _TILE_CELLS, _MIN_TILES, _MAX_TILES = 8, 2, 16
 
 
@@ -130,10 +131,10 @@ class Layers:
         return recent_field(self.key.derive("pilot", *self.nonce, *pages), self.shape, self.origin)
 
     def meaning_code(self, meaning: Meaning) -> Code:
-        return self._code("meaning", meaning(self._context, _MEANING_PATCHES))
+        return self._code("meaning", meaning(self._context, _PATCHES))
 
     def layout_code(self, meaning: Meaning) -> Code:
-        symbols = meaning.layout(self._context, *tile_grid(self.shape), _TILE_PATCHES)
+        symbols = meaning.layout(self._context, *tile_grid(self.shape), _PATCHES)
         return self._code("layout", symbols.ravel())
 
     @property

@@ -30,10 +30,10 @@ from sealmark.plugins.schemes.seal.inline.linear import SAMPLES, brightness_deta
 
 _WAYS = tuple(product((False, True), range(4)))
 """Whether it was mirrored, and then its quarter turns. Upright comes first."""
-_SHORTLIST = 10
+_SHORTLIST = 8
 _UNLIKELY = 0.4
 """What a peak's z is marked down by, in ranking, if it needs more than a crop and a resize."""
-_PROMISING, _CONVINCING, _OBVIOUS = 4.8, 6.0, 9.0
+_PROMISING, _CONVINCING, _OBVIOUS = 5.1, 6.0, 9.0
 _MOST_CELLS = 128
 
 
@@ -57,15 +57,12 @@ class SyncSearch:
     def lead(self, effort: Effort) -> Lead | None:
         estimate = posed_reader(self.reader, self.image, self.generator)
         peaks = heapq.nlargest(_SHORTLIST, self._peaks(effort))
-        scored = [(self._score(estimate, peak), peak) for peak in peaks]
-        for score, peak in heapq.nlargest(2, scored):
-            if score < _PROMISING:
-                break
-            pose, origin = self._posed(peak, guesses.WINDOW)
-            pose, score = fit_pose(estimate, pose, self._pattern(pose, origin))
-            if score >= _CONVINCING:
-                return self._widened(pose, origin)
-        return None
+        score, peak = max(((self._score(estimate, one), one) for one in peaks), default=(0, None))
+        if peak is None or score < _PROMISING:
+            return None
+        pose, origin = self._posed(peak)
+        pose, score = fit_pose(estimate, pose, self._pattern(pose, origin))
+        return self._widened(pose, origin) if score >= _CONVINCING else None
 
     @property
     def _cell(self) -> float:
@@ -105,7 +102,7 @@ class SyncSearch:
             if best >= _OBVIOUS:
                 return
 
-    def _posed(self, peak: _Peak, most: int) -> tuple[Pose, tuple[int, int]]:
+    def _posed(self, peak: _Peak) -> tuple[Pose, tuple[int, int]]:
         """On a canvas of whole cells within the area, and where on the torus that begins."""
         (mirrored, turns), (row, column) = _WAYS[peak.way], peak.place
         for _ in range(turns):
@@ -114,7 +111,7 @@ class SyncSearch:
         guess, area, cell = peak.guess, self._pixels, self._cell
         window = Box.centred(area.width / guess.across * cell, area.height / guess.down * cell)
         pose = Pose(Size(2, 2), window, 90 * turns + guess.degrees, mirrored, self.area)
-        columns, rows = self._cells_within(pose, most)
+        columns, rows = self._cells_within(pose, guesses.WINDOW)
         top, left = round(row - rows / 2), round(column - columns / 2)
         canvas = Box(0, 0, columns, rows).moved(left - column, top - row).scaled(cell, cell)
         return pose.on_canvas(canvas.moved(1, 1)), (top, left)
@@ -130,7 +127,7 @@ class SyncSearch:
         return torus_window(self._torus, rows, columns, origin)
 
     def _score(self, estimate: Estimate, peak: _Peak) -> float:
-        pose, origin = self._posed(peak, guesses.WINDOW)
+        pose, origin = self._posed(peak)
         return float(agreement(estimate, pose, self._pattern(pose, origin)).sum())
 
     def _widened(self, pose: Pose, origin: tuple[int, int]) -> Lead:
