@@ -111,7 +111,8 @@ def beacon_sealed(beacon_home):
 
 
 @pytest.fixture(scope="session")
-def plain(home):
+def plain(make_home):
+    home = make_home()
     return [result.image for result in home.generate_many(PROMPTS, seed=11, watermark=False)]
 
 

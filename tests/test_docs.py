@@ -7,6 +7,7 @@ from types import ModuleType
 
 import pytest
 import tiny
+import torch
 from certificates import issue
 
 ROOT = Path(__file__).parents[1]
@@ -57,7 +58,27 @@ def test_the_two_added_lines(home, monkeypatch):
     monkeypatch.setenv("SEALMARK_HOME", str(home.path))
     names = {"MODEL": str(tiny.MINI)}
     exec(blocks("docs/pipelines.md", "python")[0], names)
-    assert home.verify(names["image"]).seal_id == names["pipe"].sealed[0].seal_id
+    assert home.verify(names["image"]).seal_id == names["output"].sealed[0].seal_id
+
+
+def test_a_sampling_loop_of_ones_own(home, monkeypatch):
+    monkeypatch.setenv("SEALMARK_HOME", str(home.path))
+    pipeline = tiny.miniature()
+    context = pipeline.encode_prompt("a red dress on grass", "cpu", 1, False)[0]
+    shares = pipeline.scheduler.alphas_cumprod
+    levels = ((1 - shares) / shares).sqrt()
+
+    def denoise(x, sigma):
+        scale, timestep = (1 + sigma**2) ** -0.5, (levels - sigma).abs().argmin()
+        return scale**2 * x - sigma * scale * pipeline.unet(scale * x, timestep, context).sample
+
+    generator = home.keys.load_active().stack.generator
+    names = {"denoise": denoise, "decode": lambda latents: generator.decode(latents.numpy())}
+    names["sigmas"] = [*levels.flip(0)[::50].tolist(), 0]
+    with torch.no_grad():
+        exec(blocks("docs/pipelines.md", "python")[-1], names)
+    decision = home.verify(names["sealed"].png)
+    assert (decision.verdict, decision.seal_id) == ("authentic", names["sealed"].seal_id)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from sealmark.core.io.images import saved
+from sealmark.plugins.lib.forgery import copy_mark
 
 WITHOUT_EXTRAS = str(Path(__file__).parent / "support/without_extras")
 
@@ -37,19 +38,24 @@ def test_a_full_size_key_is_made_moved_and_used(light, photos):
         assert light(*command).status == 0, command
     assert light("keys", "import", "keys", home="second").status == 0
     result = light("verify", "a.jpg", "--json", "--report", "report.html", home="second")
-    assert (result.status, result.json[0]["verdict"], result.json[0]["notes"]) == (
-        1,
-        "unmarked",
-        [],
-    )
+    (line,) = result.json
+    assert (result.status, line["verdict"], len(line["notes"])) == (1, "unmarked", 1)
+    assert line["notes"][0].startswith("Try the original file")
 
 
 def test_thorough_says_what_it_left_out(light, photos):
     photos[1].save("a.jpg")
-    light("init", "--model", "sd15", "--set", 'generator.sizes=["128x128"]')
+    light(
+        "init", "--model", "sd15", "--scheme", "seal-beacon", "--set", 'generator.sizes=["128x128"]'
+    )
     (line,) = light("verify", "a.jpg", "--json", "--effort", "thorough").json
     assert (line["verdict"], line["stages"]) == ("unmarked", ["reader"])
     assert "one-call is left out" in line["notes"][0]
+
+
+def test_the_layout_accuses_a_copied_mark_with_no_model(marked, light, plain):
+    copy_mark(marked.image, plain[1]).save("b.png")
+    assert light("verify", "b.png", "--json").json[0]["verdict"] == "forged"
 
 
 def test_a_found_mark_is_only_marked_and_is_logged_so(marked, light, cli):

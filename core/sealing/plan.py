@@ -78,8 +78,7 @@ def markable(steps: Sequence[Step]) -> list[int]:
 def make_plan(steps: Sequence[Step], timing: Timing) -> Plan:
     if not (usable := markable(steps)):
         raise RequestError(
-            "no step leaves any noise to carry the mark; repeat the first noise level, or take "
-            "more steps"
+            "no step leaves any noise to carry the mark; take more steps, or start from more noise"
         )
     chosen = [i for i in usable if steps[i].after.sigma <= timing.start]
     chosen = chosen if len(chosen) >= 2 else usable[-2:]

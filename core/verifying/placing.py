@@ -30,6 +30,12 @@ def place(inverter: ListedInverter, test: Test) -> Test:
         return test
     if test.trial.rough or test.trial.pose.content != WHOLE:
         test = retest(inverter, test, _fitted_pose(inverter, test), fitted=True)
+    # The first extent may be a guess, which the better view then corrects.
+    test = _on_its_canvas(inverter, _on_its_canvas(inverter, test))
+    return retest(inverter, test, test.trial.pose.showing(_frame(test)))
+
+
+def _on_its_canvas(inverter: ListedInverter, test: Test) -> Test:
     if (extent := test.detection.extent) is None:
         return test
     pose = test.trial.pose.on_canvas(extent.scaled(inverter.cell(), inverter.cell()))
@@ -37,8 +43,7 @@ def place(inverter: ListedInverter, test: Test) -> Test:
         inverter.generator.noise_shape(pose.canvas)
     except RequestError:  # the model makes no such size, so it was misread
         return test
-    test = retest(inverter, test, pose.showing(WHOLE), origins=((0, 0),))
-    return retest(inverter, test, test.trial.pose.showing(_frame(test)))
+    return retest(inverter, test, pose.showing(WHOLE), origins=((0, 0),))
 
 
 def second_look(match: Match) -> Trial | None:

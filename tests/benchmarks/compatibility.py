@@ -38,6 +38,7 @@ import ways
 FOLDER = Path(sys.argv[1]).absolute()
 ASKED = PROMPTS[::2][:20]
 STEPS = 8, 20, 50
+SQUARE = {"width": 128, "height": 128}
 ODD_SIZES = (104, 128), (128, 104), (168, 120), (184, 184), (112, 208)
 
 
@@ -106,12 +107,18 @@ def variations(pipeline: Any, home: Home, **size: int) -> dict[str, str]:
         f"Image-to-image at {s}": own(redraw, image=sources, strength=s, **size)
         for s in (0.2, 0.5, 0.8)
     }
-    cells["Inpainting half"] = own(
-        paint, image=sources, mask_image=[half] * len(ASKED), strength=1.0, width=128, height=128
-    )
-    cells |= {
-        f"{n} steps": own(pipeline, num_inference_steps=n, **size) for n in (1, 2, 3, 4, *STEPS)
-    }
+    masks, config = [half] * len(ASKED), dict(getattr(pipeline, "transformer", pipeline).config)
+    if is_sd3 := isinstance(paint, diffusers.StableDiffusion3InpaintPipeline):
+        paint.transformer.register_to_config(in_channels=16)  # it refuses any other number
+    cells["Inpainting half"] = own(paint, image=sources, mask_image=masks, strength=1.0, **SQUARE)
+    if is_sd3:
+        paint.transformer.register_to_config(in_channels=config["in_channels"])
+    cells |= {f"{n} steps": own(pipeline, num_inference_steps=n, **size) for n in STEPS}
+    usual = pipeline.scheduler
+    if "timestep_spacing" in usual.config:  # or one step would start from no noise at all
+        pipeline.scheduler = type(usual).from_config(usual.config, timestep_spacing="trailing")
+    cells |= {f"{n} steps": own(pipeline, num_inference_steps=n, **size) for n in (4, 3, 2, 1)}
+    pipeline.scheduler = usual
     return cells | {f"{w}x{h}": own(pipeline, width=w, height=h) for w, h in ODD_SIZES}
 
 
@@ -120,7 +127,7 @@ def kinds() -> None:
     for family in ("sd3", "flux"):
         with as_flow.flow(family, FOLDER / family) as pipeline:
             home = new_home(family, str(FOLDER / family), None, *as_flow.settings())
-            columns[family] = own = variations(pipeline, home, width=128, height=128)
+            columns[family] = own = variations(pipeline, home, **SQUARE)
             config = pipeline.scheduler.config
             others = {
                 "Stochastic flow": diffusers.FlowMatchEulerDiscreteScheduler.from_config(
@@ -131,7 +138,7 @@ def kinds() -> None:
             if family == "sd3":  # Flux gives its own sigmas, which Heun does not take
                 others["Flow Heun"] = diffusers.FlowMatchHeunDiscreteScheduler.from_config(config)
             for name, pipeline.scheduler in others.items():
-                own[name] = cell(pipeline, home, width=128, height=128)
+                own[name] = cell(pipeline, home, **SQUARE)
     names = dict.fromkeys(name for own in columns.values() for name in own)
     table(["", *columns], [[n, *(own.get(n, "") for own in columns.values())] for n in names])
 

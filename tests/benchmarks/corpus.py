@@ -44,7 +44,7 @@ class Corpus:
 
     folder: Path
     model: str = "mini"
-    scheme: str = "seal-beacon"
+    scheme: str = "seal-inline"
 
     def run(self, *arguments: object) -> list[dict[str, Any]]:
         """A command in a new process; gives its JSON lines."""
@@ -79,8 +79,8 @@ class Corpus:
     def sealed(self, count: int) -> list[dict[str, Any]]:
         return self.requests(count, 500_000)
 
-    def plain(self, count: int) -> list[Image.Image]:
-        return images(self.requests(count, 700_000, "--no-watermark"))
+    def unmarked(self, count: int) -> list[dict[str, Any]]:
+        return self.requests(count, 700_000, "--no-watermark")
 
     def _initialise(self) -> None:
         if not (self.folder / "home/keyring.json").exists():

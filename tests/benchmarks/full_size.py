@@ -1,13 +1,13 @@
-"""Stable Diffusion 2.1 base and BLIP base, at their real size, with random weights.
+"""Stable Diffusion 2.1 base at its real size, with random weights, for timing.
 
-These recover no mark. So each model runs for real, and where a trained one's answer would matter,
-that answer is put in its place: the code then takes the steps that a clean image takes.
+These recover no mark. So each model runs for real, and then the inverter's estimate gets the mark
+added: the code takes the steps that a clean image takes.
 """
 
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.resources import files
@@ -20,15 +20,13 @@ import diffusers
 import numpy as np
 import torch
 import transformers
-from PIL.Image import Image
 
-from sealmark.core.keys import Key, seed_noise
+from sealmark.core.arrays import unit
+from sealmark.core.keys import Key
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.roles import Sample
-
-_CAPTION_TOKENS = 12
+from sealmark.core.roles import Meaning
 
 
 def _save(folder: Path) -> None:
@@ -56,43 +54,36 @@ def _save(folder: Path) -> None:
     parts = vae, transformers.CLIPTextModel(text), words, unet, scheduler, None, None, None, False
     diffusers.StableDiffusionPipeline(*parts).to(torch.float16).save_pretrained(folder / "sd")
 
-    config = transformers.BlipConfig()
-    names = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
-    names += [f"w{number}" for number in range(config.text_config.vocab_size - len(names))]
-    tokenizer = transformers.BertTokenizer(vocab={name: i for i, name in enumerate(names)})
-    transformers.BlipForConditionalGeneration(config).half().save_pretrained(folder / "blip")
-    processor = transformers.BlipProcessor(transformers.BlipImageProcessorPil(), tokenizer)
-    processor.save_pretrained(folder / "blip")
 
-
-def load_key(builder: StackBuilder, folder: Path, scheme: str) -> LoadedKey:
-    if not (folder / "blip").exists():
+def load_key(builder: StackBuilder, folder: Path) -> LoadedKey:
+    if not (folder / "sd").exists():
         _save(folder)
-    settings = [
-        f"generator.model={folder / 'sd'}",
-        f"embedder.captioner={folder / 'blip'}",
-        f"embedder.max_tokens={_CAPTION_TOKENS}",
-    ]
-    real = builder.assemble(compose(builder, "sd21", scheme, settings=settings))
-    first, sealed = real.inverters[0], []
+    settings = [f"generator.model={folder / 'sd'}", "generator.steps=20"]
+    real = builder.assemble(compose(builder, "sd21", settings=settings))
+    first, parts = real.inverters[0], []
 
-    def sample(*arguments: Any) -> Sample:
-        sealed.append(real.sampler.sample(*arguments))
-        return sealed[-1]
+    def mark(*arguments: Any) -> SimpleNamespace:
+        own = real.sampler.mark(*arguments)
 
-    def embed(images: Sequence[Image]) -> np.ndarray:
-        return np.ones_like(real.embedder.embed(images))
+        def late(meaning: Meaning) -> np.ndarray:
+            parts[:] = own.early(), own.late(meaning)
+            return parts[1]
+
+        return SimpleNamespace(seal_id=own.seal_id, early=own.early, late=late)
 
     def estimate(encoded: np.ndarray, stage: int) -> np.ndarray:
-        error = seed_noise(0, 0, *first.estimate(encoded, stage).shape)
-        return sealed[-1].noise + 0.5 * error
+        return unit(first.estimate(encoded, stage)) + unit(sum(parts))
+
+    def embed_tiles(*arguments: Any) -> np.ndarray:
+        return np.ones_like(real.layout.embed_tiles(*arguments))
 
     inverter = copy.copy(first.plugin)
     inverter.estimate = estimate
     stack = replace(
         real,
-        sampler=SimpleNamespace(draft_noise=real.sampler.draft_noise, sample=sample),
-        embedder=SimpleNamespace(embed=embed),
+        sampler=SimpleNamespace(timing=real.sampler.timing, mark=mark),
+        embedder=SimpleNamespace(embed=lambda images: np.ones_like(real.embedder.embed(images))),
+        layout=SimpleNamespace(embed_tiles=embed_tiles),
         inverters=(replace(first, plugin=inverter),),
     )
     return LoadedKey.of(Key.random(), stack)

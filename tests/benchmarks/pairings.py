@@ -59,5 +59,5 @@ def pairings(folder: Path, scheme: str) -> None:
 
 
 if __name__ == "__main__":
-    for name in sys.argv[2:] or ("seal-beacon", "seal"):
+    for name in sys.argv[2:] or ("seal-inline", "seal-beacon", "seal"):
         pairings(Path(sys.argv[1]), name)

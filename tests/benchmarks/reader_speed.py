@@ -6,6 +6,7 @@ FOLDER is as for `planted.py`. The section `peer` needs an environment of its ow
 `pip install --no-deps invisible-watermark opencv-python-headless PyWavelets`.
 """
 
+import math
 import multiprocessing
 import re
 import sys
@@ -51,24 +52,45 @@ def peak_megabytes(model: str, pictures: Path) -> float:
     return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
 
 
+def marked_seconds(home: Home, model: str, pictures: Path) -> float:
+    """For a clean picture with a planted mark, whose keyed fields have to be drawn anew."""
+    from planting import planted
+
+    from sealmark.plugins.schemes.seal.inline import fields
+
+    def verify() -> None:
+        fields.recent_field.cache_clear()
+        assert home.verify(image).verdict == "authentic"
+
+    own = (p for p in real_pictures(pictures) if p.space == model)
+    picture = min(own, key=lambda p: abs(math.prod(p.image().size) - 2**20))
+    with planted(home.keys.load_all()[0], picture, image := picture.image(), 0):
+        verify()
+        return seconds(verify, repeats=5)[0]
+
+
 def peer(pictures: Path, _: Path) -> None:
-    """Decoded, unmarked pictures of 1024x1024, through `home.verify`, with one key."""
+    """Decoded pictures of 1024x1024, through `home.verify`, with one key."""
     from imwatermark import WatermarkDecoder
 
     decoder, rows = WatermarkDecoder("bits", 48), []
     for model in MODELS:
         with tempfile.TemporaryDirectory() as folder:
             home, times = fresh_home(model, folder), []
+            marked = marked_seconds(home, model, pictures)
             for image in megapixels(pictures):
                 theirs = partial(decoder.decode, np.array(image)[..., ::-1].copy(), "dwtDct")
                 ours = (partial(home.verify, image, effort=e) for e in ("quick", "normal"))
                 times.append(seconds(theirs, *ours))
         with multiprocessing.get_context("spawn").Pool(1) as pool:
             peak = pool.apply(peak_megabytes, (model, pictures))
-        base, *own = np.mean(times, axis=0)
+        base, *own = *np.mean(times, axis=0), marked
         cells = (f"{1000 * value:,.0f} ms ({value / base:.2f})" for value in own)
         rows.append([f"`{model}`", f"{1000 * base:.0f} ms", *cells, f"{peak:.0f} MB"])
-    table(["Key", "`dwtDct`", "`quick`", "`normal`", "Peak memory"], rows)
+    table(
+        ["Key", "`dwtDct`", "Unmarked, `quick`", "Unmarked, `normal`", "Marked", "Peak memory"],
+        rows,
+    )
 
 
 def vae(pictures: Path, folder: Path) -> None:
@@ -81,7 +103,8 @@ def vae(pictures: Path, folder: Path) -> None:
     from sealmark.core.keys import Key
     from sealmark.core.profiles.loaded_key import LoadedKey
     from sealmark.core.roles import View
-    from sealmark.plugins.schemes.seal import tapes, whitening
+    from sealmark.plugins.schemes.seal import whitening
+    from sealmark.plugins.schemes.seal.inline import fields
 
     encoder, rows = diffusers.AutoencoderKL.from_pretrained("stabilityai/sd-vae-ft-mse"), []
     square = [p for p in real_pictures(pictures) if p.image().size == (512, 512)]
@@ -94,7 +117,7 @@ def vae(pictures: Path, folder: Path) -> None:
         return encoder.encode(pixels).latent_dist.mode().numpy() * encoder.config.scaling_factor
 
     def find(key: LoadedKey, image: Image.Image) -> None:
-        tapes._recent_tape.cache_clear()  # every picture has a nonce, and so tapes, of its own
+        fields.recent_field.cache_clear()  # every picture has a nonce, and so fields, of its own
         view = View(key.stack.inverters[0].encode([image])[0], image, valid, white=True)
         assert key.stack.detector.find(key.sampler_key, view, None, 1e-6).seal_id
 
@@ -102,7 +125,7 @@ def vae(pictures: Path, folder: Path) -> None:
         image, stack = picture.image(), Benchmark(pictures, folder).stack(picture)
         key = LoadedKey.of(Key.random(), stack)
         latents, slow = encode(image), seconds(partial(encode, image), repeats=1)[0]
-        with planted(key, image, picture.noise(), 0):
+        with planted(key, picture, image, 0):
             (fast,) = seconds(partial(find, key, image), repeats=9)
         estimates = whitening.sharp(latents, valid[None]), stack.inverters[0].encode([image])
         scores = (f"{np.vdot(unit(one), picture.noise()):.0f}" for one in estimates)

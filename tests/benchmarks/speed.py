@@ -39,7 +39,7 @@ COMMAND = Path(sys.executable).with_name("sealmark")
 
 
 @cache
-def load_key(model: str, scheme: str = "seal-beacon", *settings: str) -> LoadedKey:
+def load_key(model: str, scheme: str | None = None, *settings: str) -> LoadedKey:
     profile = compose(BUILDER, model, scheme, settings=settings)
     return LoadedKey.of(Key.random(), BUILDER.assemble(profile))
 
@@ -78,7 +78,7 @@ def verifying_row(name: str, ours: float, bare: float, theirs: float) -> list[st
     return [name, *times, f"{ours / bare:.2f}", f"{theirs / ours:.1f}"]
 
 
-VERIFYING = ["Model", "`seal-beacon`", "Floor", "`seal`", "Over the floor", "Times faster"]
+VERIFYING = ["Model", "Default scheme", "Floor", "`seal`", "Over the floor", "Times faster"]
 SEALING = ["Model", "Plain", "Sealed", "Ratio"]
 
 
@@ -107,8 +107,8 @@ def unmarked() -> None:
 
 
 def sealing() -> None:
-    """At 50 steps, over all the prompts, so that retries weigh what they usually do."""
-    one, made = load_key("mini", "seal-beacon", "generator.steps=50"), []
+    """At 20 steps, over all the prompts, so that retries weigh what they usually do."""
+    one, made = load_key("mini"), []
     asked = requests(one, len(PROMPTS))
     seal(one, asked[:1])
 
@@ -118,35 +118,24 @@ def sealing() -> None:
 
     plain, ours = np.sum([both(batch) for batch in batched(asked)], axis=0) / len(asked)
     table(SEALING, [["`mini`", f"{plain:.2f} s", f"{ours:.2f} s", f"{ours / plain:.2f}"]])
+    plain, ours = np.sum([both([request]) for request in asked[::2]], axis=0) / len(asked[::2])
+    table(
+        SEALING,
+        [["`mini`, one at a time", f"{plain:.2f} s", f"{ours:.2f} s", f"{ours / plain:.2f}"]],
+    )
     print(f"{len(made)} images took {sum(getattr(m, 'attempts', 4) for m in made)} attempts.")
 
 
 def full() -> None:
-    ours, theirs = (full_size.load_key(BUILDER, FOLDER, name) for name in ("seal-beacon", "seal"))
-    clock, asked, made = full_size.Clock(), requests(ours, 1), []
-    sparing = clock.replaying if pick_device(None).type == "cpu" else torch.no_grad
-    ours.stack.embed(photo_crops(1, 512, np.random.default_rng(0)))  # loads the models
-    ours.stack.generator.signal_levels()
-    with sparing():
-        plain, ours_sealing = seconds(
-            partial(generate_plain, ours.stack, asked),
-            lambda: made.extend(seal(ours, asked)),
-            repeats=1,
-            clock=clock,
-        )
-    assert made[0].attempts == 1
-    check = partial(verify, [ours], [made[0].png])
-    fast = seconds(check, partial(floor, ours, [made[0].image]), repeats=2)
-    own = asked[0].noise(theirs.stack)
-    theirs.stack.sampler.sample(
-        theirs.sampler_key, own, b"", partial(theirs.symbols, np.full(768, 768**-0.5, np.float32))
-    )
-    theirs.stack.embedder.embed([made[0].image])
-    with sparing():
-        slow = seconds(partial(verify, [theirs], [made[0].png], "quick"), repeats=1, clock=clock)
-    table(VERIFYING, [verifying_row("SD 2.1's size", *fast, *slow)])
-    cells = f"{plain:.0f} s", f"{ours_sealing:.0f} s", f"{ours_sealing / plain:.2f}"
-    table(SEALING, [["SD 2.1's size", *cells]])
+    key, clock, made = full_size.load_key(BUILDER, FOLDER), full_size.Clock(), []
+    asked = requests(key, 1)
+    key.stack.embed(photo_crops(1, 512, np.random.default_rng(0)))  # loads the models
+    key.stack.generator.weights.pipeline  # noqa: B018
+    with clock.replaying() if pick_device(None).type == "cpu" else torch.no_grad():
+        works = partial(generate_plain, key.stack, asked), lambda: made.extend(seal(key, asked))
+        plain, ours = seconds(*works, repeats=1, clock=clock)
+    assert (made[0].attempts, made[0].verdict) == (1, "authentic")
+    table(SEALING, [["SD 2.1's size", f"{plain:.0f} s", f"{ours:.0f} s", f"{ours / plain:.2f}"]])
 
 
 def noise() -> None:
@@ -206,9 +195,9 @@ def profile() -> None:
     steps = {
         "Reading the file": ("images.py", "read_image"),
         "The reader": ("inverters.py", "encode"),
-        "Finding the mark": ("beacon_detector.py", "find"),
+        "Finding the mark": ("detector.py", "find"),
         "Captioning and embedding": ("stack.py", "embed"),
-        "Judging content and region": ("beacon_detector.py", "judge"),
+        "Judging content and region": ("detector.py", "judge"),
     }
     table(["Step", "Share"], [[name, f"{spent[step] / total:.0%}"] for name, step in steps.items()])
 

@@ -1,3 +1,5 @@
+"""Poses, and the search under a scheme whose sizes are declared."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +21,16 @@ from sealmark.plugins.lib.forgery import reuse_noise
 
 SIZE = Size(40, 32)
 NOISE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (32, 40, 3), np.uint8))
+
+
+@pytest.fixture
+def home(beacon_home):
+    return beacon_home
+
+
+@pytest.fixture
+def sealed(beacon_sealed):
+    return beacon_sealed
 
 
 @pytest.mark.parametrize("how", Image.Transpose)
@@ -70,7 +82,9 @@ def test_normal_effort_undoes_and_names_what_was_done(home, sealed, change, geom
 def test_a_stretched_copy_and_one_under_a_caption_bar_are_found(home, sealed, photos):
     meme = photos[0].resize((128, 170))
     meme.paste(sealed[0].image, (0, 42))
-    assert home.verify(meme).verdict == "authentic"
+    decision = home.verify(meme)
+    assert (decision.verdict, decision.box) == ("marked", (0, 42, 128, 170))
+    assert decision.coverage == pytest.approx(128 / 170, abs=0.01)
     assert home.verify(sealed[0].image.resize((228, 128)), effort="quick").verdict == "authentic"
     assert home.verify(sealed[0].image.resize((160, 128))).verdict == "authentic"
 
@@ -105,7 +119,10 @@ def test_a_crop_is_found_and_is_no_forgery(home, sealed):
 
 
 def test_the_p_value_pays_for_every_key_and_try(home, make_home, sealed):
-    ours, theirs = home.keys.load_active(), make_home(key="two").keys.load_active()
+    ours, theirs = (
+        home.keys.load_active(),
+        make_home(scheme="seal-beacon", key="two").keys.load_active(),
+    )
 
     def log10_p(loaded_keys, image, effort):
         return examine(loaded_keys, [read_image(image)], effort=effort)[0].decision.log10_p
@@ -121,7 +138,7 @@ def test_the_p_value_pays_for_every_key_and_try(home, make_home, sealed):
 def test_the_whole_search_keeps_its_rate_over_many_keys(make_home, plain):
     """With a 2-bit nonce the bound is tight, so that unpaid poses or keys would show."""
     settings = ["sampler.words=1", "sampler.word_bits=2", "inverter.name=reader"]
-    one = make_home(settings=settings).keys.load_active()
+    one = make_home(scheme="seal-beacon", settings=settings).keys.load_active()
     keys = [replace(one, key_id=str(i), sampler_key=one.sampler_key.derive(i)) for i in range(300)]
     picture, groups = [read_image(plain[0])], [keys[i : i + 3] for i in range(0, 300, 3)]
 

@@ -32,13 +32,30 @@ def test_settings_beat_the_file_which_beats_the_preset(builder, tmp_path):
     assert (generator["steps"], generator["guidance"], generator["downscale"]) == (7, 2, 4)
 
 
+@pytest.mark.parametrize(
+    ("model", "scheme", "embedder"),
+    [
+        ("sd21", "seal-inline", "dinov2"),
+        ("flux", "seal-inline", "dinov2"),
+        ("paper", "seal-inline", "caption"),
+        ("cifar10", "seal-beacon", "dinov2"),
+    ],
+)
+def test_each_models_default_scheme_and_embedder(builder, model, scheme, embedder):
+    profile = compose(builder, model)
+    assert (profile.scheme, profile.embedder["name"]) == (scheme, embedder)
+    assert profile.calibration.accept
+
+
 def test_another_name_drops_the_old_keys_in_any_order(builder):
     profile = compose(builder, "mini", settings=["inverter.steps=5", "inverter.name=ddim"])
     assert profile.inverter == [{"name": "ddim", "steps": 5}]
 
 
 def test_a_setting_with_no_name_changes_the_last_inverter(builder):
-    reader, slow = compose(builder, "mini", settings=["inverter.timesteps=[300]"]).inverter
+    reader, slow = compose(
+        builder, "mini", "seal-beacon", settings=["inverter.timesteps=[300]"]
+    ).inverter
     assert (reader["name"], slow["timesteps"]) == ("reader", [300])
 
 
@@ -50,7 +67,14 @@ def test_a_threshold_set_by_hand_is_not_called_fitted(builder, cli):
         preset.frozen_settings(),
     )
     settings = ["embedder.captions=3", "calibration.accept=55", "calibration.reject=75"]
-    result = cli("init", "--model", "mini", *(f"--set={setting}" for setting in settings))
+    result = cli(
+        "init",
+        "--model",
+        "mini",
+        "--scheme",
+        "seal-beacon",
+        *(f"--set={setting}" for setting in settings),
+    )
     assert "set calibration.region too" in result.err
 
 
@@ -73,7 +97,8 @@ def test_another_embedder_never_inherits_thresholds(builder, tmp_path):
         ("hashr.bits=1", "no table is named 'hashr'"),
         ("bits", "write TABLE.KEY=VALUE"),
         ("detector.name=match-count", "reads only sampler 'patches'"),
-        ("sampler.anchor=30", "use at most 16"),
+        ("sampler.torus=50", "multiple of 4"),
+        ("detector.layout_accept=80", "must be under layout_reject"),
         ("generator.guidance=nan", "finite"),
         ('generator.sizes=["500x500"]', "size 500x500 is not a multiple of 8; try 496x496"),
         ("generator.sizes=[]", "declare at least one"),
@@ -92,7 +117,7 @@ def test_a_bad_setting_is_named(builder, setting, message):
     [
         (b"[hasher\n", "is not TOML"),
         (b"", "is empty"),
-        (b"version = 3", "upgrade Sealmark"),
+        (b"version = 4", "upgrade Sealmark"),
         (b"[hashers]\nbits = 1", "unknown key, hashers"),
         (b"hasher = 3", "bad hasher"),
         (b'model = "cifar10"', "leave out --model"),

@@ -86,7 +86,7 @@ def test_super_bit_counts_vary_less_than_simhash():
 )
 def test_the_measured_angle_is_the_true_one(settings):
     builder = StackBuilder(load_plugins([Plugin()]))
-    stack = builder.assemble(compose(builder, "mini", settings=settings))
+    stack = builder.assemble(compose(builder, "mini", "seal-beacon", settings=settings))
 
     def meaning(degrees):
         vector = np.float32([math.cos(math.radians(degrees)), math.sin(math.radians(degrees)), 0])

@@ -108,7 +108,8 @@ def test_only_the_first_inverter_may_call_a_region_foreign(home, blind_first, se
     assert blind_first.verify(pasted).verdict == "marked"
 
 
-def test_sealing_checks_itself_without_the_denoiser(home, monkeypatch):
+def test_sealing_checks_itself_without_the_denoiser(beacon_home, monkeypatch):
+    home = beacon_home
     slow = home.keys.load_active().stack.inverters[1].plugin
     monkeypatch.setattr(slow, "encode", lambda images: pytest.fail("the denoiser was asked"))
     assert home.generate("a red dress on grass", seed=1).seal_id
@@ -116,7 +117,8 @@ def test_sealing_checks_itself_without_the_denoiser(home, monkeypatch):
 
 @pytest.mark.parametrize("model", CHANNELS)
 def test_at_full_size_only_thorough_needs_the_generator(builder, model):
-    first, second = compose(builder, model).inverter
+    assert [table["name"] for table in compose(builder, model).inverter] == ["reader"]
+    first, second = compose(builder, model, "seal-beacon").inverter
     assert (first["name"], second["name"], second["from_effort"]) == (
         "reader",
         "one-call",
@@ -126,8 +128,12 @@ def test_at_full_size_only_thorough_needs_the_generator(builder, model):
 
 @pytest.mark.parametrize("model", ["sd21", "sdxl", "sd3", "flux"])
 def test_an_old_full_size_key_gains_what_a_new_one_has(builder, model):
-    old = compose(builder, model, settings=["inverter.name=one-call", "calibration.region=100"])
-    assert with_shipped_reader(builder, builder.assemble(old)) == compose(builder, model)
+    old = compose(
+        builder, model, "seal-beacon", settings=["inverter.name=one-call", "calibration.region=100"]
+    )
+    assert with_shipped_reader(builder, builder.assemble(old)) == compose(
+        builder, model, "seal-beacon"
+    )
 
 
 def test_a_released_key_gains_the_reader_in_one_step(cli):

@@ -105,7 +105,8 @@ def test_a_newer_keyring_asks_for_an_upgrade(store):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("words = 4", "words = 3", "sampler.words .* frozen with the key; set it back to 4"),
+        ("words = 3", "words = 4", "sampler.words .* frozen with the key; set it back to 3"),
+        ('name = "layout"', 'name = "dinov2"', "layout.name .* frozen"),
         ("captions = 6", "captions = 5", "embedder.captions .* frozen"),
         ("1110a243", "00000000", "embedder.encoder .* frozen"),
         ('"160x128",', "", "sealed at 160x128; put it back"),

@@ -142,7 +142,10 @@ def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:
     if not isinstance(generator := stack.generator, PipelineGenerator):
         raise RequestError(f"the key is for {model}, which is no {name}; use that model's home")
     family = generator.family
-    if not any(re.match(family.relatives, kind.__name__) for kind in type(pipeline).__mro__):
+    if not any(
+        re.fullmatch(rf"({family.relatives}).*Pipeline", kind.__name__)
+        for kind in type(pipeline).__mro__
+    ):
         raise RequestError(
             f"the key is for {model}, a {family.pipeline_class}, and this is a {name}; wrap one of "
             "that family"

@@ -37,7 +37,7 @@ def test_an_entry_holds_the_decision_and_nothing_that_helps_a_forger(audited, cl
         *("key_id", "keys", "fpr", "effort", "stages", "skipped", "actor", "case"),
     }
     assert (first["verdict"], first["actor"], first["fpr"]) == ("authentic", "desk 4", "1e-06")
-    assert set(first["keys"][0]["thresholds"]) == {"accept", "reject", "region"}
+    assert set(first["keys"][0]["thresholds"]) == {"accept", "reject"}
     assert (last["verdict"], last["key_id"], last["effort"]) == ("unmarked", None, "quick")
 
 
@@ -110,7 +110,7 @@ def test_a_lost_settings_file_does_not_turn_the_log_off(audited, cli):
 def test_replay_uses_the_recorded_profile_and_keys(audited, cli, sealed):
     (profile,) = Path("home/profiles").iterdir()
     text = profile.read_text()
-    profile.write_text(text.replace("region = ", "region = 0.001 # "))
+    profile.write_text(text.replace("region = ", "region = 1e-9 # "))
     assert cli("verify", "a.png", "--json").json[0]["verdict"] == "tampered"
     assert cli("keys", "revoke", sealed[0].key_id).status == 0
     result = cli("audit", "replay", 1, "a.png")
@@ -123,7 +123,9 @@ def test_replay_uses_the_recorded_profile_and_keys(audited, cli, sealed):
 
 
 def test_replay_shows_a_difference(audited, cli, monkeypatch):
-    monkeypatch.setattr("sealmark.plugins.schemes.seal.region.Regions.score", lambda self: 1e3)
+    monkeypatch.setattr(
+        "sealmark.plugins.schemes.seal.inline.changes.best_score", lambda tests: 1e3
+    )
     result = cli("audit", "replay", 1, "a.png")
     assert result.status == 1
     assert "authentic  is now tampered" in result.out

@@ -10,6 +10,7 @@ from PIL import Image
 @pytest.mark.parametrize(
     ("model", "scheme", "prompt"),
     [
+        ("mini", "seal-inline", ["a red dress on grass"]),
         ("mini", "seal-beacon", ["a red dress on grass"]),
         ("mini", "seal", ["a red dress on grass"]),
         ("cifar10", "seal-beacon", []),
@@ -20,7 +21,7 @@ def test_round_trip_through_a_file_and_a_new_process(
 ):
     home = make_home(model, scheme)
     (made,) = cli("generate", *prompt, "--seed", 1, "-o", "out", "--json", home=home).json
-    assert list(made) == ["path", "prompt", "seed", "attempts", "key_id", "seal_id"]
+    assert list(made) == ["path", "prompt", "seed", "attempts", "key_id", "seal_id", "verdict"]
     result = process("verify", made["path"], "--json", home=home)
     assert (result.status, result.err) == (0, "")
     (seen,) = result.json
@@ -65,11 +66,11 @@ def test_no_key_is_one_sentence(cli):
 
 def test_the_default_model_out_of_reach_is_one_sentence(process, tmp_path):
     offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "empty")}
-    assert "for sd21, scheme seal-beacon" in process("init", **offline).out
+    assert "for sd21, scheme seal-inline" in process("init", **offline).out
     result = process("generate", "a cat", **offline)
     assert result.status == 2
     assert result.err.count("\n") == 1
-    assert "Salesforce/blip-image-captioning-base" in result.err
+    assert "stable-diffusion-2-1-base" in result.err
 
 
 def test_prompts_file_seeds_and_no_overwriting(cli, home):
@@ -88,9 +89,19 @@ def test_prompts_file_seeds_and_no_overwriting(cli, home):
     assert len(list(Path().glob("*.png"))) == 5
 
 
-def test_a_failed_self_check_gets_a_line_and_no_file(cli, make_home):
-    home = make_home(settings=["detector.margin=50", "generator.steps=4"])
-    result = cli("generate", "a red bag on grass", "-n", 2, "--json", "-o", "out", home=home)
+def test_a_failed_self_check_gets_a_line_and_no_file(cli, home):
+    result = cli(
+        "generate",
+        "a red bag on grass",
+        "--size",
+        "24x24",
+        "-n",
+        2,
+        "--json",
+        "-o",
+        "out",
+        home=home,
+    )
     assert result.status == 1
     assert [list(line) for line in result.json] == [["prompt", "error"]] * 2
     assert not list(Path("out").iterdir())

@@ -147,7 +147,10 @@ def test_a_failing_attack_is_counted_and_sees_no_key(cli, monkeypatch):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (("--schemes", "tree"), "choose from gaussian-shading, seal, seal-beacon, tree-ring, wind"),
+        (
+            ("--schemes", "tree"),
+            "choose from gaussian-shading, seal, seal-beacon, seal-inline, tree-ring",
+        ),
         (("--attacks", "jpg"), "choose from average-forgery"),
         (("--set", "jpeg.level=3"), "its options are: quality"),
         (("--set", "jpeg.quality=0"), "jpeg.quality = 0"),

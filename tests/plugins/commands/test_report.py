@@ -44,7 +44,7 @@ def test_the_page_is_self_contained_and_names_and_captions_stay_text(
         hostile,
         "<script>alert(2)</script>",
         "<b>.png",
-        "one region lacks it",
+        "part of it was changed",
         "is empty",
     ):
         assert text in page.text

@@ -19,7 +19,7 @@ from sealmark.plugins.lib.ddim import ddim_step
 from sealmark.plugins.lib.weights import runtime
 from sealmark.plugins.models.flow.schedule import Flow
 
-SCHEMES = ("seal-beacon", "seal", "tree-ring", "gaussian-shading", "wind")
+SCHEMES = ("seal-inline", "seal-beacon", "seal", "tree-ring", "gaussian-shading", "wind")
 SMALL = ['generator.sizes=["64x48"]', "generator.steps=3", *as_flow.meaning()]
 
 
@@ -91,7 +91,7 @@ def test_wrap_runs_it_and_returns_nothing_that_does_not_verify(family, make_home
     ):
         pipe("a", width=64, height=48, num_inference_steps=3)
     loaded_key = pipe._home.keys.load_active()
-    given = runtime.to_array(family.generator.family.unpack(seen[0], 12, 16))[0]
+    given = runtime.to_array(family.generator.family.unpack(seen[1], 12, 16))[0]
     assert np.array_equal(
         np.sign(given), loaded_key.stack.sampler.signs(loaded_key.sampler_key, given.shape)
     )
@@ -103,7 +103,7 @@ def test_wrap_runs_it_and_returns_nothing_that_does_not_verify(family, make_home
 def test_every_scheme_fits_each_named_models_noise(builder, model, scheme):
     preset = find_preset(builder.catalog, model)
     assert len(preset.generator["sizes"]) == 7
-    offline = [f"generator.model={tiny.MINI}", *as_flow.settings()[2:5], "hasher.bits=1"]
+    offline = [f"generator.model={tiny.MINI}", *as_flow.meaning()[:3], "hasher.bits=1"]
     few = ["sampler.noises=20"] * (scheme == "wind")
     stack = builder.assemble(compose(builder, model, scheme, settings=[*offline, *few]))
     shape = stack.generator.noise_shape(stack.generator.sizes[1])
@@ -149,7 +149,7 @@ def test_a_negative_prompt_that_would_do_nothing_is_refused(family):
 
 
 def test_a_model_of_another_family_is_refused(builder):
-    settings = [f"generator.model={tiny.MINI}", "generator.downscale=4", *as_flow.settings()[2:5]]
+    settings = [f"generator.model={tiny.MINI}", "generator.downscale=4", *as_flow.meaning()[:3]]
     generator = builder.assemble(compose(builder, "sdxl", settings=settings)).generator
     with pytest.raises(ModelError, match="is a StableDiffusionPipeline, not a StableDiffusionXL"):
         generator.generate(["a"], seed_noise(0, 1, 1, 4, 8, 8))

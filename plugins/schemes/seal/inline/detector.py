@@ -42,9 +42,7 @@ _HONEST = 0.75
 """Of the angle that is accepted. Few honest copies lie further off."""
 _SUSPECT_SHARE = 0.42
 _PARTIAL = "Only part of it was generated, and the rest was kept from another image."
-_TOO_WORN = Judgement(
-    Finding.UNDECIDED, Finding.UNDECIDED, notes=("Too little of the mark is left to judge it by.",)
-)
+_TOO_WORN = "Too little of the mark is left to judge it by."
 
 
 class InlineDetector:
@@ -95,15 +93,17 @@ class InlineDetector:
     def judge(self, key: Key, view: View, meaning: Meaning, detection: Detection) -> Judgement:
         clues: presence.Clues = detection.clues
         mark, early, (rows, columns) = clues.mark, detection.pattern, view.valid.shape
-        if early is None or detection.extent != Box(0, 0, columns, rows):
-            return _TOO_WORN
+        caveats = (_PARTIAL,) * mark.caveats.partial
+        unjudged = Judgement(Finding.UNDECIDED, Finding.UNDECIDED, notes=(_TOO_WORN, *caveats))
+        if early is None or not clues.has_pilot or detection.extent != Box(0, 0, columns, rows):
+            return unjudged
         # To the codes, the early part is only interference.
         known = early * view.valid
         rest = clues.seen - known * np.float32(np.vdot(clues.seen, known) / np.vdot(known, known))
         pilot, code = mark.pilot(rows, columns), mark.layout_code(meaning)
         tiles = Tiles.measure(view, rest, code, pilot, self._alphabet, self._law(_TILE_DIMENSION))
         if tiles is None:
-            return _TOO_WORN
+            return unjudged
         layout = self._layout(tiles.whole)
         found = changes.Changes.fit(view, clues.seen, [early, pilot, code.layer], tiles)
         tests = found.tests(mark.caveats, layout == Finding.FAIL, self._region / self._blur)
@@ -114,6 +114,7 @@ class InlineDetector:
         region = Finding.FAIL if score >= self._region else region
         agreement = self._meaning(mark, rest, pilot, meaning)
         content, notes = self._content(layout, agreement, mark.caveats)
+        notes = [] if region == Finding.FAIL else notes
         return Judgement(
             content,
             region,
@@ -125,7 +126,7 @@ class InlineDetector:
             suspect=suspect,
             layout_angle=tiles.whole.angle(),
             untested=found.untested,
-            notes=(*notes, *[_PARTIAL] * mark.caveats.partial),
+            notes=(*notes, *caveats),
             limited=mark.caveats.rough,
         )
 

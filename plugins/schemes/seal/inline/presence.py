@@ -33,6 +33,8 @@ class Clues:
     """The filtered estimate, of length 1."""
     cut: float
     """The z that presence needed."""
+    has_pilot: bool = False
+    """Without it, the picture's size is a guess, and the codes have nothing to be measured by."""
 
 
 def find(
@@ -80,29 +82,40 @@ def _described(
     clues: Clues, z: float, log10_p: float, usual: Sequence[tuple[int, int]]
 ) -> Detection:
     mark, seen = clues.mark, clues.seen
-    size, pattern = _size(mark, seen, usual), mark.early()
-    if size is None:
-        last = mark.field_after(mark.nonce[:-1]).layer(mark.nonce[-1])
-        seal_id = mark.seal_id if np.vdot(last, seen) >= SURE_WORD else None
-        return Detection(True, z, log10_p, seal_id, clues, pattern=pattern)
-    extent = Box(0, 0, size[1], size[0]).moved(-mark.origin[1], -mark.origin[0])
-    return Detection(True, z, log10_p, mark.seal_id, clues, extent, pattern)
+    _, rows, columns = mark.shape
+    likely = [(rows + 2 * mark.origin[0], columns + 2 * mark.origin[1]), *usual]
+    read, pattern = _read_size(mark, seen, likely), mark.early()
+    last = mark.field_after(mark.nonce[:-1]).layer(mark.nonce[-1])
+    seal_id = mark.seal_id if read or np.vdot(last, seen) >= SURE_WORD else None
+    extents = [
+        Box(0, 0, size[1], size[0]).moved(-mark.origin[1], -mark.origin[0])
+        for size in ([read] if read else likely)
+        if min(size) > 0
+    ]
+    extent = max(extents, key=lambda box: _z_within(box, seen, pattern))
+    clues = replace(clues, has_pilot=read is not None)
+    return Detection(True, z, log10_p, seal_id, clues, extent, pattern)
 
 
-def _size(
-    mark: layers.Layers, seen: Floats, usual: Sequence[tuple[int, int]]
+def _z_within(box: Box, seen: Floats, pattern: Floats) -> float:
+    left, top, right, bottom = (max(0, edge) for edge in box.rounded())
+    if not (inside := seen[:, top:bottom, left:right]).any():
+        return -math.inf
+    return float(np.vdot(unit(inside), pattern[:, top:bottom, left:right]))
+
+
+def _read_size(
+    mark: layers.Layers, seen: Floats, likely: Sequence[tuple[int, int]]
 ) -> tuple[int, int] | None:
     """The pilot is keyed by the whole nonce, so finding it also confirms the last word."""
     scores = cache(lambda pages: mark.pilot_field(pages).scores(seen))
-    _, rows, columns = mark.shape
-    centred = rows + 2 * mark.origin[0], columns + 2 * mark.origin[1]
 
     def candidates() -> Iterator[list[tuple[float, tuple[int, int]]]]:
         """Each with its z to spare. Further pages are read only if the first has no answer."""
         for pages in _PAGES:
             best = int(scores(pages).argmax())
             spare = [(scores(pages)[best] - SURE_WORD, layers.coded_size(pages, best))]
-            for size in (centred, *usual):
+            for size in likely:
                 own_pages, word = layers.size_code(*size)
                 if own_pages == pages:
                     spare.append((scores(pages)[word] - _LIKELY_SIZE, size))

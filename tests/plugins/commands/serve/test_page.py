@@ -40,7 +40,7 @@ def test_by_keyboard_on_a_phone(page, start, audited, tampered):
     with page.expect_file_chooser() as chooser:
         page.keyboard.press("Enter")
     chooser.value.set_files("a long name " * 9 + ".png")
-    expect(page.get_by_text("It carries our mark, but one region lacks it.")).to_be_visible()
+    expect(page.get_by_text("It carries our mark, but part of it was changed.")).to_be_visible()
     expect(page.get_by_alt_text("foreign region outlined")).to_have_js_property("naturalWidth", 512)
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     page.keyboard.press("Tab")

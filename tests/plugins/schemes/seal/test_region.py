@@ -22,6 +22,16 @@ from sealmark.plugins.schemes.seal.shapes import best_rectangle, best_shape, out
 grids = st.integers(0, 2**32).map(lambda s: np.random.default_rng(s).normal(size=(3, 4)).round(2))
 
 
+@pytest.fixture
+def home(beacon_home):
+    return beacon_home
+
+
+@pytest.fixture
+def sealed(beacon_sealed):
+    return beacon_sealed
+
+
 def overlap(mask, truth):
     mask, truth = np.asarray(mask) > 0, np.asarray(truth) > 0
     return (mask & truth).sum() / (mask | truth).sum()
@@ -95,6 +105,12 @@ def test_innocent_changes_are_not_accused(home, sealed, change):
         assert decision.mask() is None
 
 
+def test_an_authentic_verdict_says_what_was_not_checked(home, sealed):
+    notes = " ".join(home.verify(copies.plain_sky(sealed[0].image)).notes)
+    assert "Only its meaning was checked" in notes
+    assert "too plain to be tested" in notes
+
+
 def test_the_papers_spatial_test_given_a_good_inversion():
     """The miniature inverts too roughly for this test, so here it gets the noise itself."""
     shape, key, sampler = (4, 64, 64), Key(bytes(32)), PatchSampler(SimHash(7))
@@ -123,7 +139,7 @@ def test_the_papers_spatial_test_given_a_good_inversion():
 def test_an_image_with_a_suspect_region_is_not_vouched_for(home, make_home, sealed):
     (outcome,) = examine(home.keys.load_all(), [read_image(sealed[0].png)])
     threshold = f"calibration.region={outcome.judgement.region_score * 1.1}"
-    strict = make_home(settings=[threshold, "inverter.timesteps=[450]"])
+    strict = make_home(scheme="seal-beacon", settings=[threshold, "inverter.timesteps=[450]"])
     decision = strict.verify(sealed[0].png)
     assert (decision.verdict, decision.findings.region) == ("marked", "undecided")
-    assert "weak in one region" in decision.notes[0]
+    assert "One region shows too little" in decision.notes[0]
