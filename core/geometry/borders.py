@@ -1,14 +1,19 @@
-"""Finds plain borders and letterbox bars."""
+"""Finds plain borders, letterbox bars, and mats that cut a picture to a shape."""
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL.Image import Image
+from PIL.Image import Image, fromarray
+from scipy import ndimage
 
+from sealmark.core.arrays import Mask
 from sealmark.core.geometry.pose import WHOLE, Box
 
 _TOLERANCE = 12
 """Mean levels by which a border's line may stray from its colour: JPEG rings beside an edge."""
 _MIN_CONTENT = 0.15
+_MAT_SHARES = 0.02, 0.4
+"""A circle in a square leaves 0.21."""
+_SYMMETRY = 0.9
 
 
 def content_boxes(image: Image) -> list[Box]:
@@ -32,6 +37,25 @@ def content_boxes(image: Image) -> list[Box]:
     trims = [(left, top, right, bottom), (x, y, x, y), (x, 0, x, 0), (0, y, 0, y)]
     boxes = [Box(a / width, b / height, 1 - c / width, 1 - d / height) for a, b, c, d in trims]
     return [box for box in dict.fromkeys(boxes) if box != WHOLE]
+
+
+def mat(image: Image) -> Mask | None:
+    """The plain corners around a round or rounded picture, such as an avatar, if it has them."""
+    pixels = np.asarray(image, np.int16)
+    areas, _ = ndimage.label(abs(pixels - pixels[0, 0]).max(axis=2) <= _TOLERANCE)
+    corners = areas[[0, 0, -1, -1], [0, -1, 0, -1]]
+    hidden = np.isin(areas, corners)
+    if not (corners.all() and _MAT_SHARES[0] <= hidden.mean() <= _MAT_SHARES[1]):
+        return None
+    if (hidden & hidden[::-1] & hidden[:, ::-1]).sum() < _SYMMETRY * hidden.sum():
+        return None
+    return np.asarray(ndimage.binary_dilation(hidden, iterations=max(image.size) // 100 + 1))
+
+
+def without_mat(image: Image, hidden: Mask) -> Image:
+    """Each hidden pixel takes the colour of the nearest that is not."""
+    nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    return fromarray(np.asarray(image)[tuple(nearest)])
 
 
 def _depth(lines: NDArray[np.uint8]) -> int:

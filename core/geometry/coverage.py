@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 from PIL import Image, ImageFilter
+from scipy import ndimage
 
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
 
 _SIDE = 768
-_MARGIN = 3
-"""Pixels around the picture that resampling and compression smear."""
-_MEAN_STRAY, _INK = 6, 48
+_MARGIN = 0.012
+"""Of the picture's side, and at least three pixels: what resampling and compression smear."""
+_MEAN_STRAY, _INK, _COLOURED_INK = 1.5, 14, 48
 """Levels from the border's colour: what it may stray by on average, and what counts as drawn."""
 _MOST_INK = 1e-4
 
@@ -34,13 +35,17 @@ class Coverage:
         shown.paste(255, box.scaled(*small.size).rounded())
         canvas = pose.project(Image.new("L", (8, 8), 255), small.size)
         inside = Image.composite(canvas, shown, shown)
-        outside = np.asarray(inside.filter(ImageFilter.MaxFilter(2 * _MARGIN + 1))) == 0
-        plain = _is_plain(np.asarray(small)[outside], outside.size)
-        return cls(float(np.mean(np.asarray(inside) > 0)), box, plain)
+        covered = np.asarray(inside) > 0
+        margin = max(3, round(_MARGIN * covered.sum() ** 0.5))
+        outside = ~ndimage.maximum_filter(covered, 2 * margin + 1)
+        colours = np.asarray(small.filter(ImageFilter.BoxBlur(0.5)).convert("YCbCr"))
+        return cls(float(covered.mean()), box, _is_plain(colours[outside], outside.size))
 
 
-def _is_plain(pixels: np.typing.NDArray[np.uint8], total: int) -> bool:
-    if not len(pixels):
+def _is_plain(colours: np.typing.NDArray[np.uint8], total: int) -> bool:
+    """Compression smears colour further than brightness."""
+    if not len(colours):
         return True
-    stray = abs(pixels - np.median(pixels, axis=0)).max(axis=1)
-    return bool(stray.mean() <= _MEAN_STRAY and (stray > _INK).sum() <= _MOST_INK * total)
+    stray = abs(colours - np.median(colours, axis=0))
+    ink = (stray > (_INK, _COLOURED_INK, _COLOURED_INK)).any(axis=1)
+    return bool(stray.mean(axis=0).max() <= _MEAN_STRAY and ink.sum() <= _MOST_INK * total)

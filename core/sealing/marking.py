@@ -6,7 +6,7 @@ device: only the nonce and the preview read them.
 
 import hashlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -23,8 +23,23 @@ Decode = Callable[[Any], Sequence[Image]]
 """From clean latents to their pictures."""
 
 _ROUGH_PREVIEW, _ROUGH_ON_A_RETRY = 2.0, 1.0
-_EARLY_SHARE = 0.6
-"""Where one step has to carry both parts."""
+
+
+class _Part:
+    """Spreads one part of the marks over its steps, so that each step's noise stays unit noise."""
+
+    def __init__(self, weights: Mapping[int, float], total: Any) -> None:
+        self.weights = weights
+        self._owed = total * math.hypot(*weights.values())
+        """What the weighted noise of the remaining steps must add up to."""
+
+    def draw(self, step: int, own: Any, rows: slice) -> Any:
+        """The last step is settled by those before it, and so takes nothing from `own`."""
+        weight = self.weights[step]
+        left = sum(w**2 for later, w in self.weights.items() if later >= step)
+        drawn = weight / left * self._owed[rows] + math.sqrt(1 - weight**2 / left) * own
+        self._owed[rows] -= weight * drawn
+        return drawn
 
 
 class Marking:
@@ -51,8 +66,7 @@ class Marking:
         self._tokens: list[bytes] = []
         self._marks: list[Mark] = []
         self._prediction: Any = None
-        self._owed: Any = None
-        """What the weighted noise of this part's remaining steps must add up to."""
+        self._parts: list[_Part] = []
 
     @property
     def seal_ids(self) -> list[str]:
@@ -63,30 +77,31 @@ class Marking:
         """The share of `change` that the model will take for noise."""
         return self._steps[self._step].after.noisiness(self._sampler.timing.detail)
 
+    @property
+    def supplies_noise(self) -> bool:
+        """Whether `noise` changes this step's."""
+        return not self.plan.replaced and self._step in {*self.plan.early, *self.plan.late}
+
     def observe(self, step: int, sample: Any, prediction: Any) -> None:
         """The sample that the model was given, and the clean latents that it predicted."""
         if step != self._step + 1 or step >= len(self._steps):
             raise RequestError(f"step {step} is out of turn; observe each one once, from 0")
         self._step, self._prediction = step, prediction
-        if step not in (self.plan.first, self.plan.preview):
-            return
         if step == self.plan.first:
             self._choose_marks(_to_array(sample), _to_array(prediction))
-            part = self._checked([mark.early() for mark in self._marks])
+            early = self._like_the_prediction([mark.early() for mark in self._marks])
+            self._parts.append(_Part(self.plan.early, early))
         if step == self.plan.preview:
-            late = self._late()
-            shared = step == self.plan.first
-            part = _EARLY_SHARE**0.5 * part + (1 - _EARLY_SHARE) ** 0.5 * late if shared else late
-        self._owed = _like(prediction, part * math.sqrt(self._weight_left()))
+            self._parts.append(_Part(self.plan.late, self._late()))
 
     def noise(self, own: Any, first_row: int = 0) -> Any:
         """What the sampler is to add in this step, in place of its own unit noise.
 
         A sampler that draws for a few images at a time says where in the batch those begin.
         """
-        if self.plan.replaced or self._step not in self.plan.weights:
+        if not self.supplies_noise:
             return own
-        return self._draw(own, slice(first_row, first_row + len(own)))
+        return _in_type_of(own, self._draw(own, slice(first_row, first_row + len(own))))
 
     def change(self, sample: Any) -> Any:
         """What to add to the sample that this step gave. It may be the number 0.
@@ -97,25 +112,26 @@ class Marking:
         if (replaced := self.plan.replaced.get(self._step)) is None:
             return 0
         before, after, *_ = self._steps[self._step]
-        keys = (self._key.sampler_key.derive("step", token, self._step) for token in self._tokens)
-        fresh = self._draw(_like(sample, np.stack([k.gaussians(*sample.shape[1:]) for k in keys])))
+        fresh = self._draw(self._keyed_noise("step"))
         predicted = sample - after.signal * self._prediction
         staleness = math.sqrt(before.noisiness(self._sampler.timing.detail) / self.noisiness)
         removed = (1 - math.sqrt(1 - replaced)) / self.noisiness / staleness
-        return after.noise * math.sqrt(replaced / self.noisiness) * fresh - removed * predicted
+        added = after.noise * math.sqrt(replaced / self.noisiness)
+        return _in_type_of(sample, added * fresh - removed * predicted)
 
     def _draw(self, own: Any, rows: slice = slice(None)) -> Any:
-        """Unit noise, given that the weighted sum over this part's steps is that part."""
-        weight, left = self.plan.weights[self._step], self._weight_left()
-        if not weight:
-            return own
-        drawn = weight / left * self._owed[rows] + math.sqrt(max(0, 1 - weight**2 / left)) * own
-        self._owed[rows] -= weight * drawn
-        return drawn
+        parts = [part for part in self._parts if self._step in part.weights]
+        if len(parts) < 2:
+            return parts[0].draw(self._step, own, rows) if parts else own
+        early, late = (part.weights[self._step] for part in parts)
+        first = parts[0].draw(self._step, own, rows)
+        second = parts[1].draw(self._step, self._keyed_noise("shared step", rows), rows)
+        return (early * first + late * second) / math.hypot(early, late)
 
-    def _weight_left(self) -> float:
-        end = self.plan.preview if self._step < self.plan.preview else len(self._steps)
-        return sum(w**2 for step, w in self.plan.weights.items() if self._step <= step < end)
+    def _keyed_noise(self, purpose: str, rows: slice = slice(None)) -> Any:
+        keys = (self._key.sampler_key.derive(purpose, t, self._step) for t in self._tokens[rows])
+        shape = self._prediction.shape[1:]
+        return _like(self._prediction, np.stack([key.gaussians(*shape) for key in keys]))
 
     def _choose_marks(self, samples: Floats, predictions: Floats) -> None:
         """The nonce follows from all that has shaped the picture so far, and the steps to come."""
@@ -129,16 +145,16 @@ class Marking:
             for token in self._tokens
         ]
 
-    def _late(self) -> Floats:
+    def _late(self) -> Any:
         previews = self._decode(self._prediction)
         self._key.run_drift_check(EMBEDDER)
         rows = zip(self._marks, previews, self._key.stack.embed(previews), strict=True)
-        return self._checked(
+        return self._like_the_prediction(
             [mark.late(ImageMeaning(self._key, vector.copy, image)) for mark, image, vector in rows]
         )
 
-    def _checked(self, parts: Sequence[Floats]) -> Floats:
-        return checked(parts, tuple(self._prediction.shape), "sampler")
+    def _like_the_prediction(self, parts: Sequence[Floats]) -> Any:
+        return _like(self._prediction, checked(parts, tuple(self._prediction.shape), "sampler"))
 
 
 Begin = Callable[[Sequence[Step], Decode], Marking]
@@ -162,3 +178,7 @@ def _to_array(values: Any) -> Floats:
 
 def _like(example: Any, values: Floats) -> Any:
     return example.float().new_tensor(values) if hasattr(example, "new_tensor") else values
+
+
+def _in_type_of(example: Any, values: Any) -> Any:
+    return values.to(example.dtype) if hasattr(values, "to") else values.astype(example.dtype)

@@ -25,7 +25,9 @@ _WANTED = 0.94
 """The share of the final detail that a deterministic sampler gives over to the mark."""
 _RATES = np.geomspace(0.25, 16, 37)
 _ENOUGH_OWN = 0.7
-_LATE_SHARES = 0.2, 0.52
+_SMOOTHING = 0.8
+"""How much of the fine detail is lost to a sampler that renews all its noise, as LCM does."""
+_LATE_SHARES = 0.2, 0.45
 
 
 class Level(NamedTuple):
@@ -59,16 +61,20 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    weights: Mapping[int, float]
-    """By step, how much of its fresh noise the final picture keeps."""
-    preview: int
-    """The step whose prediction is the preview. It and those after it carry the late part."""
+    early: Mapping[int, float]
+    late: Mapping[int, float]
+    """By step, how much of its fresh noise the final picture keeps. A step may be in both."""
     replaced: Mapping[int, float]
     """By step, the share that we replace. It is empty if the sampler's own noise is enough."""
 
     @property
     def first(self) -> int:
-        return min(self.weights)
+        return min(self.early)
+
+    @property
+    def preview(self) -> int:
+        """The step whose prediction is the preview."""
+        return min(self.late)
 
 
 def markable(steps: Sequence[Step]) -> list[int]:
@@ -82,21 +88,29 @@ def make_plan(steps: Sequence[Step], timing: Timing) -> Plan:
         )
     chosen = [i for i in usable if steps[i].after.sigma <= timing.start]
     chosen = chosen if len(chosen) >= 2 else usable[-2:]
-    own = np.array([steps[i].fresh ** 2 / steps[i].after.variance(timing.detail) for i in chosen])
+    own = _own([steps[i] for i in chosen], timing.detail)
     ours = _replaced([steps[i] for i in chosen], timing.detail)
     is_enough = _lasting(own).sum() >= _ENOUGH_OWN * _lasting(ours).sum()
     lasting = _lasting(own if is_enough else ours)
-    split = _split(lasting, [steps[i].before.sigma for i in chosen], timing.preview)
-    return Plan(
-        {i: math.sqrt(share) for i, share in zip(chosen, lasting, strict=True)},
-        chosen[split],
-        {} if is_enough else dict(zip(chosen, ours.tolist(), strict=True)),
+    late = _late(lasting, [steps[i].before.sigma for i in chosen], timing.preview)
+    early_weights, late_weights = (
+        {i: math.sqrt(share) for i, share in zip(chosen, shares, strict=True) if share > 0}
+        for shares in (lasting - late, late)
     )
+    replaced = {} if is_enough else dict(zip(chosen, ours.tolist(), strict=True))
+    return Plan(early_weights, late_weights, replaced)
 
 
 def _lasting(replaced: Shares) -> Shares:
     replaced = replaced.clip(0, 1)
     return np.asarray(replaced * np.append(np.cumprod(1 - replaced[::-1])[::-1][1:], 1))
+
+
+def _own(steps: Sequence[Step], detail: float) -> Shares:
+    """The shares that the sampler replaces by itself."""
+    renewed = np.mean([min(1, step.fresh / step.after.noise) ** 4 for step in steps])
+    left = detail * float(1 - _SMOOTHING * renewed)
+    return np.array([step.fresh**2 / step.after.variance(left) for step in steps])
 
 
 def _replaced(steps: Sequence[Step], detail: float) -> Shares:
@@ -109,12 +123,12 @@ def _replaced(steps: Sequence[Step], detail: float) -> Shares:
     return next((shares for shares in paced if _lasting(shares).sum() >= _WANTED), most)
 
 
-def _split(lasting: Shares, sigmas: Sequence[float], preview: float) -> int:
-    """At the preview's level, unless that leaves one of the two parts too little."""
-    late, last = np.cumsum(lasting[::-1])[::-1] / lasting.sum(), len(lasting) - 1
-    split = next((i for i, sigma in enumerate(sigmas) if sigma <= preview), last)
-    while split < last and late[split] > _LATE_SHARES[1]:
-        split += 1
-    while split > 1 and late[split] < _LATE_SHARES[0]:
-        split -= 1
-    return split
+def _late(lasting: Shares, sigmas: Sequence[float], preview: float) -> Shares:
+    """Each step's share of the late part. It starts at the preview's level, or sooner if need be.
+
+    Where it leaves too much, the early part goes on beside it.
+    """
+    least, most = (share * lasting.sum() for share in _LATE_SHARES)
+    later = np.cumsum(lasting[::-1])[::-1] - lasting
+    late = np.where(np.less_equal(sigmas, preview) | (later < least), lasting, 0)
+    return np.asarray(late * min(1, most / late.sum()))

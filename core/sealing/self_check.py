@@ -60,13 +60,19 @@ Attempt = Callable[[Sequence[int], int], Sequence[Sealed]]
 """Makes the images with these indices, at an attempt that counts from 1."""
 
 
-def self_check(key: LoadedKey, made: Sequence[Sealed]) -> list[tuple[Grade, Verdict]]:
-    """Only the first inverter is used, since that may be all that a verifier has."""
+def self_check(key: LoadedKey, made: Sequence[Sealed]) -> list[tuple[Grade, Sealed]]:
+    """Each image gets the verdict and the seal id that a verifier will report.
+
+    Only the first inverter is used, since that may be all that a verifier has.
+    """
     key = replace(key, stack=replace(key.stack, inverters=key.stack.inverters[:1]))
     outcomes = examine([key], [read_unmuted(sealed.png) for sealed in made], SELF_CHECK_FPR)
     return [
-        (_grade(sealed, outcome), outcome.decision.verdict)
-        for sealed, outcome in zip(made, outcomes, strict=True)
+        (
+            _grade(one, o),
+            replace(one, verdict=o.decision.verdict, seal_id=o.decision.seal_id or one.seal_id),
+        )
+        for one, o in zip(made, outcomes, strict=True)
     ]
 
 
@@ -77,12 +83,9 @@ def with_retries(
     best: dict[int, tuple[Grade, Sealed]] = {}
     pending = list(range(count))
     for attempt in range(1, attempts + 1):
-        made = make(pending, attempt)
-        for index, sealed, (grade, verdict) in zip(
-            pending, made, self_check(key, made), strict=True
-        ):
-            if index not in best or grade >= best[index][0]:
-                best[index] = grade, replace(sealed, verdict=verdict)
+        for index, checked in zip(pending, self_check(key, make(pending, attempt)), strict=True):
+            if index not in best or checked[0] >= best[index][0]:
+                best[index] = checked
         if not (pending := [index for index in pending if best[index][0] < Grade.FIT]):
             break
     return [
@@ -95,23 +98,23 @@ def _grade(sealed: Sealed, outcome: Outcome) -> Grade:
     decision, judgement = outcome.decision, outcome.judgement
     if decision.verdict not in (Verdict.AUTHENTIC, Verdict.MARKED) or judgement is None:
         return Grade.UNFIT
+    if decision.seal_id != sealed.seal_id:  # as when an older mark outweighs the new one
+        return Grade.WEAK
     if judgement.limited:
         return Grade.FIT
     if not decision.ok:
         return Grade.WEAK
-    doubtful = judgement.narrow or decision.seal_id != sealed.seal_id or decision.geometry
-    return Grade.NARROW if doubtful else Grade.FIT
+    return Grade.NARROW if judgement.narrow or decision.geometry else Grade.FIT
 
 
 def _failure(key: LoadedKey, sealed: Sealed, hint: str) -> SelfCheckError:
     size, usual = sealed.image.size, key.stack.generator.sizes[0]
-    cause = "it may be too plain to carry the mark, so try another seed or prompt"
-    if sealed.verdict != Verdict.UNMARKED:
-        cause = "it changed too much after its mark went in, so try more steps or another seed"
-    elif 2 * size[0] * size[1] <= usual.width * usual.height:
+    if 2 * size[0] * size[1] <= usual.width * usual.height:
         cause = f"a size of {size[0]}x{size[1]} has little room for the mark, so try {usual}"
-    elif hint:
-        cause = hint
+    elif sealed.verdict == Verdict.UNMARKED:
+        cause = hint or "it may be too plain to carry the mark, so try another seed or prompt"
+    else:
+        cause = hint or "it changed too much after its mark went in, so try more steps"
     times = "once" if sealed.attempts == 1 else f"{sealed.attempts} times"
     return SelfCheckError(
         f"the image failed its self-check {times} (it read as {sealed.verdict}); {cause}"

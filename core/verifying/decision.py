@@ -110,8 +110,8 @@ def _findings(match: Match, judgement: Judgement) -> tuple[Findings, list[str]]:
             meaning = ImageMeaning(match.key, vector.copy, image)
             yield detector.judge(match.key.sampler_key, match.view, meaning, match.detection)
 
-    if verdict == Verdict.AUTHENTIC and match.trial.recoloured:
-        return replace(findings, content=Finding.UNDECIDED), [*notes, "Its colours were changed."]
+    if verdict in (Verdict.AUTHENTIC, Verdict.MARKED) and match.trial.restored:
+        return replace(findings, content=Finding.UNDECIDED), [match.trial.restored]
     if verdict in (Verdict.FORGED, Verdict.TAMPERED) and isinstance(detector, Lenient):
         accusation = Accusation(findings, match.view.image, not match.trial.pose.whole, rejudge)
         if excuse := detector.excuse(accusation):

@@ -1,12 +1,14 @@
 """Once a `Locator` has found its mark: works out where the sealed picture lies in the image."""
 
 from dataclasses import replace
+from itertools import filterfalse
 
 import numpy as np
+from PIL.Image import Image
 
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import RequestError
-from sealmark.core.geometry.borders import content_boxes
+from sealmark.core.geometry.borders import content_boxes, mat, without_mat
 from sealmark.core.geometry.coverage import Coverage
 from sealmark.core.geometry.panels import panels
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
@@ -26,7 +28,7 @@ _CLEARLY_BETTER = 1.1
 
 def place(inverter: ListedInverter, test: Test) -> Test:
     """The test, repeated with the image aligned on the whole of the sealed picture's canvas."""
-    if test.detection.pattern is None:
+    if test.detection.pattern is None or test.trial.fitted:
         return test
     if test.trial.rough or test.trial.pose.content != WHOLE:
         test = retest(inverter, test, _fitted_pose(inverter, test), fitted=True)
@@ -47,14 +49,21 @@ def _on_its_canvas(inverter: ListedInverter, test: Test) -> Test:
 
 
 def second_look(match: Match) -> Trial | None:
-    """With the pose fitted to the mark; and for an image that stands accused, its hues too."""
+    """With the pose fitted to the mark; and for an image that stands accused, its hues or shape."""
     inverter, trial = match.key.stack.inverters[0], replace(match.trial, counts=False)
     if match.detection.pattern is None:
         return None
     if not trial.fitted:
         trial = replace(trial, pose=_fitted_pose(inverter, match), fitted=True)
-    if match.has(Finding.FAIL) and (turn := _hue_turn(inverter, trial, match.detection.pattern)):
-        return replace(trial, image=turn_hue(trial.image, turn), recoloured=True)
+    if match.has(Finding.FAIL):
+        aligned = trial.pose.align(trial.image)
+        if (hidden := mat(aligned)) is not None:
+            filled, note = without_mat(aligned, hidden), "It was cut to a shape."
+            return replace(trial, aligned=filled, hidden=hidden, restored=note)
+        if turn := _hue_turn(inverter, aligned, trial.pose, match.detection.pattern):
+            return replace(
+                trial, aligned=turn_hue(aligned, turn), restored="Its colours were changed."
+            )
     return None if trial.pose == match.trial.pose else trial
 
 
@@ -65,16 +74,16 @@ def _fitted_pose(inverter: ListedInverter, test: Test) -> Pose:
     return fit_pose(posed_reader(reader, trial.image, inverter.generator), trial.pose, pattern)[0]
 
 
-def _hue_turn(inverter: ListedInverter, trial: Trial, pattern: Floats) -> int:
+def _hue_turn(inverter: ListedInverter, aligned: Image, pose: Pose, pattern: Floats) -> int:
     """The degrees that bring the mark out best. Part of it lies in the colours."""
     if not isinstance(reader := inverter.plugin, PixelReader):
         return 0
-    (_, rows, columns), aligned = pattern.shape, trial.pose.align(trial.image)
+    _, rows, columns = pattern.shape
     small = aligned.resize((columns * reader.pixels_a_cell, rows * reader.pixels_a_cell))
 
     def score(degrees: int) -> float:
         estimate = reader.read(turn_hue(small, degrees), rows, columns)
-        z = float(agreement(lambda _: estimate, trial.pose, pattern).sum())
+        z = float(agreement(lambda _: estimate, pose, pattern).sum())
         return z if degrees else z * _CLEARLY_BETTER
 
     return max(_HUE_TURNS, key=score)
@@ -84,15 +93,22 @@ def _frame(test: Test) -> Box:
     """The part of the image that shows the picture.
 
     A picture that was cropped, and then framed, has a canvas that runs on under the frame. That
-    frame is no change to the picture. Where the image is just the canvas, nothing is a frame.
+    frame is no change to the picture. A plain one is told from a banner by its even opposite sides.
     """
     pose, image, pattern = test.trial.pose, test.trial.image, test.detection.pattern
     bounds = pose.bounds()
-    if pattern is None or np.allclose(bounds, WHOLE, atol=_SLACK):
+    if pattern is None:
         return WHOLE
-    boxes = [b for b in content_boxes(image) if Coverage.of(pose.showing(b), image).plain_border]
+
+    def is_plain(box: Box) -> bool:
+        return Coverage.of(pose.showing(box), image).plain_border
+
+    even = (
+        b for b in content_boxes(image) if np.allclose(b[:2], np.subtract(1, b[2:]), atol=_SLACK)
+    )
+    boxes = list(filter(is_plain, even))
     if bounds.overlap(WHOLE) < 1 - 2 * _SLACK:
-        boxes += panels(image)
+        boxes += filterfalse(is_plain, panels(image))
     marked = (test.view.estimate * pattern).sum(axis=0) * test.view.valid
 
     def holds_the_mark(box: Box) -> bool:

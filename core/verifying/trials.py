@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL.Image import Image
 
-from sealmark.core.arrays import Floats
+from sealmark.core.arrays import Floats, Mask
 from sealmark.core.batches import batched, grouped
 from sealmark.core.errors import ComputeError, UnavailableError
 from sealmark.core.geometry.pose import Pose
@@ -38,8 +38,10 @@ class Trial:
     """The image on its canvas, where that is at hand."""
     fitted: bool = False
     """Whether the pose has been fitted to the mark."""
-    recoloured: bool = False
-    """Whether the image's hues have been turned back to fit the mark."""
+    hidden: Mask | None = None
+    """The pixels of `aligned` that were filled in."""
+    restored: str | None = None
+    """What was undone in `aligned`, as a sentence. Such an image is not vouched for."""
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,10 @@ class Result:
         """Once a mark is found, only a clearer view of that key's mark takes its place."""
         if self.match is None or not test.detection.found:
             return test.detection.found
-        return test.key is self.match.key and test.detection.score > self.match.detection.score
+        is_clearer = (
+            test.detection.score > self.match.detection.score or test.trial.hidden is not None
+        )
+        return test.key is self.match.key and is_clearer
 
 
 def run_trials(
@@ -161,6 +166,10 @@ def _view(
     inverter: ListedInverter, trial: Trial, estimate: Floats, image: Image, encoded: Floats
 ) -> View:
     valid = trial.pose.covered(*estimate.shape[1:])
+    if trial.hidden is not None:
+        valid &= ~trial.hidden.reshape(len(valid), -1, valid.shape[1], round(inverter.cell())).any(
+            axis=(1, 3)
+        )
     return View(estimate, image, valid, encoded, white=inverter.reads_pixels, origins=trial.origins)
 
 

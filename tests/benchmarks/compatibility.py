@@ -64,8 +64,8 @@ def run(
 ) -> list[Image.Image]:
     """With the self-check passing everything, so that these are first attempts."""
 
-    def passing(key: object, made: Sequence[object]) -> list[tuple[self_check.Grade, None]]:
-        return [(self_check.Grade.FIT, None)] * len(made)
+    def passing(key: object, made: Sequence[object]) -> list[tuple[self_check.Grade, object]]:
+        return [(self_check.Grade.FIT, one) for one in made]
 
     generators = ways.seeded(*range(seed, seed + len(prompts)))
     options = {"num_inference_steps": 20, "guidance_scale": 5, "generator": generators} | options

@@ -9,7 +9,6 @@ For an ancestral sampler this is exact. A deterministic one's picture owes every
 noise, so there it is a model: the two parts get the shares of that noise that `mini` keeps.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -94,13 +93,15 @@ def _parts(picture: RealPicture, timing, random: np.random.Generator) -> list[Fl
     draws = picture.draws()
     if len(draws) == 1:
         return _split(draws[0], [*KEPT, 1 - sum(KEPT)], random)[:2]
-    plan, parts = make_plan(picture.steps(), timing), []
-    for is_late in (False, True):
-        weights = {i: w for i, w in plan.weights.items() if (i >= plan.preview) == is_late}
-        parts.append(
-            sum(w * draws[1 + i] for i, w in weights.items()) / math.hypot(*weights.values())
-        )
-    return parts
+    plan = make_plan(picture.steps(), timing)
+    weights = np.array(
+        [[part.get(i, 0) for i in range(len(draws) - 1)] for part in (plan.early, plan.late)]
+    )
+    parts = np.zeros((2, *draws.shape[1:]), np.float32)
+    for pair, draw in zip(weights.T, draws[1:], strict=True):
+        if pair.any():
+            parts += pair[:, None, None, None] * _split(draw, pair**2 / np.sum(pair**2), random)
+    return list(parts / np.linalg.norm(weights, axis=1)[:, None, None, None])
 
 
 def _split(total: Floats, shares: Sequence[float], random: np.random.Generator) -> list[Floats]:

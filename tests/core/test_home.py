@@ -133,7 +133,7 @@ def test_an_image_that_we_would_accuse_is_never_returned(make_home):
 
 def test_a_weak_mark_is_returned_with_its_true_verdict_after_the_retries(home, monkeypatch):
     monkeypatch.setattr(changes, "_GAP", 0)  # every picture then has an area that lacks the mark
-    made = home.generate("a red dress on grass", seed=1, steps=8)
+    made = home.generate("a red dress on grass", seed=1)
     assert (made.verdict, made.attempts) == (home.verify(made.png).verdict, 4) == ("marked", 4)
 
 

@@ -106,7 +106,8 @@ def run_calibration(
             outcome = f"which is under the {USEFUL_Z:g} that sealing needs, so it is not used"
         out.say(f"Reader: it finds the noise at a z of {result.reader.z:.0f}, {outcome}.")
     if (limits := result.profile.calibration) and limits.accept:
-        out.say(f"Content: passes up to {limits.accept:g} degrees, fails from {limits.reject:g}.")
+        fails = "" if result.profile.layout else f", fails from {limits.reject:g}"
+        out.say(f"Content: passes up to {limits.accept:g} degrees{fails}.")
     if limits and limits.region:
         out.say(f"Region: tampered from a score of {limits.region:g}.")
     out.say(("Errors on images that the fit did not see, with 95% intervals:", "bold"))

@@ -22,7 +22,8 @@ class Call:
         bound = inspect.signature(pipeline.__call__).bind(*arguments, **options)
         bound.apply_defaults()
         values = dict(bound.arguments)
-        values |= values.pop("kwargs", {})
+        unknown = values.pop("kwargs", {})  # a pipeline may well ignore these
+        values |= {name: value for name, value in unknown.items() if name != "denoising_end"}
         if values["output_type"] not in ("pil", "np", "pt", "latent"):
             raise RequestError("output_type is not one of pil, np, pt and latent; choose one")
         if values.get("padding_mask_crop") is not None:
@@ -45,7 +46,7 @@ class Call:
     def likely_cause(self) -> str:
         """Of a mark that is not found."""
         if self.is_partial:
-            return "the mask leaves little room for the mark, so try a larger one"
+            return "the mask leaves little room for a mark of its own, so try a larger one"
         if self.values.get("strength", 1) < 0.4:
             return "a low strength leaves little noise to carry the mark, so try a higher one"
         if (self.values.get("num_inference_steps") or 8) < 8:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, NoReturn
 
+from diffusers import DiffusionPipeline
+
 from sealmark.core.errors import ItemError, RequestError
 from sealmark.core.home import Home
 from sealmark.core.profiles.stack import Stack
@@ -18,6 +20,10 @@ from sealmark.plugins.integrations.wrap.initial_noise import InitialNoise
 from sealmark.plugins.lib.pipelines.family import latent_shape
 from sealmark.plugins.lib.pipelines.generator import PipelineGenerator
 from sealmark.plugins.lib.pipelines.running import Run
+
+
+class _Withheld(RequestError, AttributeError):
+    pass
 
 
 class SealingPipeline:
@@ -41,14 +47,16 @@ class SealingPipeline:
             Call.bind(self.unwrapped, arguments, options),
             Run(self.unwrapped, generator.family),
         )
-        self._running[threading.get_ident()] = run.pipeline
+        if (thread := threading.get_ident()) in self._running:
+            raise RequestError("a callback can't call its own pipeline; wrap another for that")
+        self._running[thread] = run.pipeline
         try:
             attempts = Attempts(key, generator, run, call)
             output, sealed = (
                 self._first_stage(attempts) if call.stops_early else self._seal(attempts)
             )
         finally:
-            del self._running[threading.get_ident()]
+            del self._running[thread]
         if not isinstance(output, tuple):
             output.sealed = sealed
         self._last.sealed = sealed
@@ -62,7 +70,15 @@ class SealingPipeline:
                 "`denoising_end` leaves an unfinished image, which can't be checked; under the "
                 'scheme seal-inline, give output_type="latent" and finish with a wrapped refiner'
             )
-        return attempts.run(call.values), []
+        finished = False
+
+        def watch(scheduler: Any, output: Any, timestep: Any, sample: Any, options: Any) -> Any:
+            nonlocal finished
+            finished = bool(timestep == scheduler.timesteps[-1])
+            return scheduler.step(output, timestep, sample, **options)
+
+        output = attempts.run(call.values, watch)
+        return self._seal(attempts) if finished else (output, [])
 
     def _seal(self, attempts: Attempts) -> tuple[Any, list[Sealed]]:
         make: Callable[[int], Made] = attempts.between_steps
@@ -89,20 +105,17 @@ class SealingPipeline:
         return list(getattr(self._last, "sealed", ()))
 
     @property
-    def components(self) -> NoReturn:
-        """`from_pipe` asks for these, to build a pipeline that would mark nothing."""
-        raise RequestError(
-            "a pipeline built from this one's components would not mark its images; build it from "
-            "`pipe.unwrapped`, and wrap it too: home.wrap(Pipeline.from_pipe(pipe.unwrapped))"
-        )
-
-    @property
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.unwrapped.__call__)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if name == "components":  # `from_pipe` asks for these
+            raise _Withheld(
+                "a pipeline built from this one's components would not mark its images; build it "
+                "from `pipe.unwrapped`, and wrap it: home.wrap(Pipeline.from_pipe(pipe.unwrapped))"
+            )
         pipeline = self._running.get(threading.get_ident(), self.unwrapped)
         if not inspect.ismethod(value := getattr(pipeline, name)):
             return value
@@ -110,7 +123,9 @@ class SealingPipeline:
         @wraps(value)
         def method(*arguments: Any, **options: Any) -> Any:
             result = value(*arguments, **options)  # `pipe = pipe.to("cuda")` must stay wrapped
-            return self if result is pipeline else result
+            if result is pipeline:
+                return self
+            return self._home.wrap(result) if isinstance(result, DiffusionPipeline) else result
 
         return method
 
@@ -130,6 +145,9 @@ class SealingPipeline:
     def __class__(self) -> type:
         """For `isinstance`."""
         return type(self.unwrapped)
+
+    def __reduce_ex__(self, _: object) -> NoReturn:
+        raise TypeError("a wrapped pipeline holds a key; copy `pipe.unwrapped`, and wrap the copy")
 
     def __repr__(self) -> str:
         return f"SealingPipeline({type(self.unwrapped).__name__})"

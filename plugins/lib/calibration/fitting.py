@@ -23,15 +23,20 @@ def fit_centre(vectors: Floats) -> Floats | None:
     return np.asarray(vectors.mean(axis=0)) if alike else None
 
 
-def fit_angles(honest: Sequence[float], forged: Sequence[float]) -> tuple[float, float]:
-    """`accept` lies safely below the forgeries, and `reject` safely above the honest images."""
+def fit_angles(
+    honest: Sequence[float], forged: Sequence[float], alone: bool = True
+) -> tuple[float, float]:
+    """`accept` lies safely below the forgeries, and `reject` safely above the honest images.
+
+    Where the meaning does not stand `alone` against a forgery, `accept` needs less of a margin.
+    """
     if min(len(honest), len(forged)) < 4:
         raise CalibrationError(
             f"the mark was read in only {len(honest)} honest and {len(forged)} forged images; "
             "this model and scheme don't fit, so choose others"
         )
     honest_edge = float(np.mean(honest) + _SPREADS * np.std(honest, ddof=1))
-    forged_edge = float(np.mean(forged) - _SPREADS * np.std(forged, ddof=1))
+    forged_edge = float(np.mean(forged) - (_SPREADS if alone else 1) * np.std(forged, ddof=1))
     accept = round(min(forged_edge, max(honest_edge, (honest_edge + forged_edge - _MIN_GAP) / 2)))
     if accept < 1 or np.mean(np.less_equal(honest, accept)) < 0.5:
         raise CalibrationError(

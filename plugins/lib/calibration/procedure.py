@@ -108,7 +108,7 @@ def fit(
         advance()
     accept = reject = None
     if measures_angles:
-        accept, reject = fitting.fit_angles(_angles(honest), _angles(forged))
+        accept, reject = fitting.fit_angles(_angles(honest), _angles(forged), stack.layout is None)
     elif len(clean) < len(seen) / 2 or (
         stack.detector.needs_meaning != "never" and len(forged) > len(seen) / 4
     ):

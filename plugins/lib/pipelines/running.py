@@ -56,7 +56,7 @@ class Run(Loop):
         except StartAgain as again:
             self._start = again.sample
             output = self(options)
-        return output, marker.marking.seal_ids
+        return output, marker.seal_ids
 
     def step_count(self, scheduler: Any) -> int:
         return int(getattr(self.pipeline, "_num_timesteps", len(scheduler.timesteps)))

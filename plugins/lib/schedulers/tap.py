@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from sealmark.core.errors import RequestError
 from sealmark.core.sealing.marking import Begin, Decode, Marking
 from sealmark.core.sealing.plan import Level, Step, markable
 from sealmark.plugins.lib.schedulers.draws import supplying
@@ -111,6 +112,12 @@ class Marker:
         return result
 
     @property
+    def seal_ids(self) -> list[str]:
+        if self._index < 0:
+            raise RequestError("the run had no step to mark in; raise its strength or its steps")
+        return self.marking.seal_ids
+
+    @property
     def _has_offsets(self) -> bool:
         return isinstance(self._noise_offset, Tensor)
 
@@ -136,8 +143,8 @@ class Marker:
         sample: Tensor,
         options: Mapping[str, Any],
     ) -> Any:
-        plan, loop, row = self.marking.plan, self._loop, 0
-        if plan.replaced or self._index not in plan.weights:
+        loop, row = self._loop, 0
+        if not self.marking.supplies_noise:
             return scheduler.step(output, timestep, sample, **options)
 
         def supply(draw: Callable[[], Tensor]) -> Tensor:

@@ -91,7 +91,7 @@ class PixelDiffusion:
             pixels = self._loop(noise, tapped(self._parts[1], marker))
         except StartAgain as again:
             pixels = self._loop(runtime.to_array(again.sample), self._parts[1])
-        return list(zip(pixels, marker.marking.seal_ids, strict=True))
+        return list(zip(pixels, marker.seal_ids, strict=True))
 
     def _loop(self, noise: Floats, scheduler: Any) -> Floats:
         unet = self._parts[0]

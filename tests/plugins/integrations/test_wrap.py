@@ -1,5 +1,6 @@
 """`home.wrap` under the default scheme. Other schemes are in test_wrap_initial_noise.py."""
 
+import copy
 import inspect
 import logging
 from concurrent.futures import ThreadPoolExecutor
@@ -63,6 +64,7 @@ def test_two_added_lines(home, pipeline, monkeypatch, caplog):
         callback_on_step_end=lambda _, step, __, tensors: steps.append(step) or tensors,
         **seeded(0),
     )
+    monkeypatch.undo()
     assert type(output).__name__ == "StableDiffusionPipelineOutput"
     assert [image.size for image in output.images] == [(168, 104)] * 4
     assert_authentic(home, output)
@@ -141,6 +143,25 @@ def test_a_mask_too_small_for_any_mark_is_named(home, pipeline, plain):
         pipe(PROMPT, plain[0], mask, padding_mask_crop=8)
 
 
+def test_a_small_retouch_reports_the_seal_id_that_a_verifier_will(home, pipeline, sealed):
+    pipe, mask = (
+        home.wrap(ways.as_kind(pipeline, "Inpainting")),
+        ways.mask((128, 128), (56, 56, 72, 72)),
+    )
+    (one,) = pipe(PROMPT, sealed[0].image, mask, **seeded(2) | {"num_inference_steps": 6}).sealed
+    assert one.seal_id == home.verify(one.png).seal_id == sealed[0].seal_id
+
+
+def test_an_argument_that_the_pipeline_ignores_stops_no_mark(home, pipeline):
+    assert home.wrap(pipeline)(PROMPT, denoising_end=0.9, output_type="latent", **seeded(1)).sealed
+
+
+def test_a_run_without_steps_is_refused(home, pipeline, plain):
+    pipe = home.wrap(ways.as_kind(pipeline, "Image2Image"))
+    with pytest.raises(RequestError, match="no step"):
+        pipe(PROMPT, plain[0], strength=0.05, num_inference_steps=10, output_type="latent")
+
+
 def test_controlnet(home, pipeline):
     control = diffusers.ControlNetModel.from_unet(
         pipeline.unet, conditioning_embedding_out_channels=(4, 4, 4)
@@ -156,7 +177,7 @@ def test_embeddings_output_types_and_a_retry_of_one_row(home, pipeline, monkeypa
 
     def fail_the_second_once(key, made):
         sizes.append(len(made))
-        return [check(key, made)[0], (self_check.Grade.UNFIT, "unmarked")][: len(made)]
+        return [check(key, made)[0], (self_check.Grade.UNFIT, made[-1])][: len(made)]
 
     monkeypatch.setattr(self_check, "self_check", fail_the_second_once)
     embeds = pipeline.encode_prompt(PROMPTS[:2], "cpu", 1, False)[0]
@@ -222,6 +243,9 @@ def test_it_stands_in_for_the_pipeline(home, pipeline):
     pipe = home.wrap(home.wrap(pipeline))
     assert pipe.to("cpu") is pipe
     assert (pipe.unet, pipe.unwrapped) == (pipeline.unet, pipeline)
+    assert pipe.from_pipe(pipeline).unwrapped.unet is pipeline.unet
+    with pytest.raises(TypeError, match="holds a key"):
+        copy.deepcopy(pipe)
     assert inspect.signature(pipe) == inspect.signature(pipeline.__call__)
 
 

@@ -36,8 +36,9 @@ def marks(monkeypatch):
         made[:] = self._marks
 
     monkeypatch.setattr(Marking, "_choose_marks", keep)
-    passing = (self_check.Grade.FIT, None)
-    monkeypatch.setattr(self_check, "self_check", lambda key, images: [passing] * len(images))
+    monkeypatch.setattr(
+        self_check, "self_check", lambda _, images: [(self_check.Grade.FIT, one) for one in images]
+    )
     return made
 
 
@@ -73,6 +74,8 @@ def test_a_base_and_refiner_mark_in_the_stage_that_finishes(family, marks):
         last = refiner("a", image=first.images, denoising_start=0.8, **options)
     assert last.sealed[0].seal_id == marks[0].seal_id
     assert early_z(home, last.images, marks[0]) > 10
+    with analytic.unet(pipeline):  # this leaves no step to a refiner
+        assert base("a", denoising_end=0.9999, **SIZE, **options).sealed
 
 
 def test_the_shipped_reader_finds_a_mark_that_went_through_the_real_vae(make_home, photos):
@@ -89,6 +92,18 @@ def test_the_shipped_reader_finds_a_mark_that_went_through_the_real_vae(make_hom
     decision = home.verify(output.images[0])
     assert (decision.seal_id, decision.stages[0]) == (output.sealed[0].seal_id, "reader")
     assert (decision.verdict, output.sealed[0].attempts) == ("authentic", 1)
+
+    def distilled(sample, *_, **__):
+        """It goes from noise to such a picture in one step."""
+        sigma = pipeline.scheduler.init_noise_sigma
+        return ((sample * (1 + sigma**2) ** 0.5 - mean - 0.15**0.5 * sample) / sigma,)
+
+    pipeline.scheduler = type(pipeline.scheduler).from_config(
+        pipeline.scheduler.config, timestep_spacing="trailing"
+    )
+    pipeline.unet.forward = distilled
+    (one,) = home.wrap(pipeline)("a", 256, 256, 1, generator=ways.seeded(0)).sealed
+    assert home.verify(one.png, effort="quick").seal_id == one.seal_id
 
 
 @pytest.mark.parametrize("name", ["sd3", "flux"])

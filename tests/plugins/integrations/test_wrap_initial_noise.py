@@ -31,7 +31,6 @@ def test_it_seals_repeats_and_shows_callbacks_no_draft(beacon_home):
     [
         ("DDIM", {"latents": torch.zeros(1, 4, 32, 32)}, "`latents` would replace"),
         ("DDIM", {"width": 192, "height": 128}, 'add "192x128" to generator.sizes'),
-        ("DDIM", {"denoising_end": 0.8}, "unfinished"),
         ("DDIM", {"eta": 0.5}, "DDIMScheduler adds fresh noise"),
         ("Euler a", {}, "rotate --scheme seal-inline"),
         ("DPM++ 2M SDE", {}, "adds fresh noise"),

@@ -38,8 +38,8 @@ _TILE_DIMENSION = 64
 """A law that has to be simulated hardly depends on the length, so any layout is given this one."""
 _UNRELATED_DEGREES = 90
 _STANDARD_ERRORS = 2.2
-_HONEST = 0.75
-"""Of the angle that is accepted. Few honest copies lie further off."""
+_HONEST, _FOREIGN = 0.75, 1.35
+"""Of the angle that is accepted. Most honest copies lie under one, and forgeries over the other."""
 _SUSPECT_SHARE = 0.42
 _PARTIAL = "Only part of it was generated, and the rest was kept from another image."
 _TOO_WORN = "Too little of the mark is left to judge it by."
@@ -60,7 +60,7 @@ class InlineDetector:
         sampler: Sampler,
         hasher: Hasher,
         calibration: Calibration | None,
-        layout_accept: Degrees = 48.0,
+        layout_accept: Annotated[float, Field(gt=0, le=90)] = 48.0,
         layout_reject: Degrees = 62.0,
         region: PositiveFloat = 10.0,
         blur: PositiveFloat = 7.0,
@@ -111,7 +111,10 @@ class InlineDetector:
         has_gap = found.has_gap and not mark.caveats.partial
         suspect = score < self._region and (has_gap or score >= _SUSPECT_SHARE * self._region)
         region = Finding.UNDECIDED if suspect or found.reach < self._region else Finding.PASS
-        region = Finding.FAIL if score >= self._region else region
+        foreign = changes.changed_areas(tests, self._region) if score >= self._region else None
+        if foreign is not None:
+            is_forged = layout == Finding.FAIL and tiles.fail_outside(foreign)
+            region, foreign = (Finding.UNDECIDED, None) if is_forged else (Finding.FAIL, foreign)
         agreement = self._meaning(mark, rest, pilot, meaning)
         content, notes = self._content(layout, agreement, mark.caveats)
         notes = [] if region == Finding.FAIL else notes
@@ -121,7 +124,7 @@ class InlineDetector:
             agreement.angle() if agreement else None,
             narrow=detection.score < self._margin * clues.cut,
             region_score=score,
-            foreign=changes.changed_areas(tests, self._region) if region == Finding.FAIL else None,
+            foreign=foreign,
             absence=changes.heat(tests, self._region),
             suspect=suspect,
             layout_angle=tiles.whole.angle(),
@@ -133,7 +136,7 @@ class InlineDetector:
     def _layout(self, whole: Agreement) -> Finding:
         """Either answer must be clearly out of the other's reach."""
         accept, reject = self._layout_limits
-        if whole.angle() <= accept and whole.errors_under(reject) >= _STANDARD_ERRORS:
+        if whole.angle() <= accept and whole.errors_under(_FOREIGN * accept) >= _STANDARD_ERRORS:
             return Finding.PASS
         if whole.angle() >= reject and whole.errors_under(_HONEST * accept) <= -_STANDARD_ERRORS:
             return Finding.FAIL

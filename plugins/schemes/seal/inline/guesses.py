@@ -19,6 +19,7 @@ _LEAST_SIDE = 0.55
 _LEAST_SCALE, _MOST_SCALE = 0.55, 1.7
 """For a picture of a size that is not usual, how much it may have been resized."""
 _FEWEST_CELLS, _MOST_CELLS, _FEWEST_PIXELS = 12, 272, 1.6
+_MAX_ASPECT = 8
 _SLIGHT_TURNS = -2, -1, 1, 2
 
 
@@ -42,6 +43,8 @@ def families(
 
     Only the `whole` image is taken to have been stretched or slightly turned.
     """
+    if max(area.width, area.height) > _MAX_ASPECT * min(area.width, area.height):
+        return
     side = math.sqrt(area.width * area.height)
     smallest, largest = (f(math.sqrt(math.prod(size)) for size in usual) for f in (min, max))
     fewest = min(_LEAST_SIDE * smallest, side / cell / _MOST_SCALE)

@@ -92,7 +92,7 @@ def _described(
         for size in ([read] if read else likely)
         if min(size) > 0
     ]
-    extent = max(extents, key=lambda box: _z_within(box, seen, pattern))
+    extent = max(extents, key=lambda box: _z_within(box, seen, pattern), default=None)
     clues = replace(clues, has_pilot=read is not None)
     return Detection(True, z, log10_p, seal_id, clues, extent, pattern)
 

@@ -22,6 +22,7 @@ from sealmark.plugins.schemes.seal.texture import contrast
 _SHOWN = 0.85
 """A tile is tested if the image covers this much of it."""
 _PLAIN_CONTRAST = 0.1
+_FAILING_RATIO = 0.33
 _HONEST_RATIO, _PLAIN_RATIO, _SPREAD = 0.8, 0.42, 0.225
 """An honest tile's ratio, a plain one's, and how much they vary from tile to tile."""
 
@@ -56,6 +57,15 @@ class Tiles:
         ratios = np.asarray(by_code.sum(axis=-1) / expected, np.float32)
         error = float(np.linalg.norm(seen)) * tested.size**-0.5 / expected
         return cls(whole, ratios, error, plainness, tested)
+
+    def fail_outside(self, areas: Mask) -> bool:
+        """Whether the tiles beyond these areas of the picture fit hardly better than by chance."""
+        weights = (
+            self.tested
+            * (1.01 - self.plainness)
+            * (pooled(areas.astype(np.float32), self.tested.shape) < 0.25)
+        )
+        return bool((weights * self.ratios).sum() < _FAILING_RATIO * weights.sum())
 
     def gains(self, ratios: Floats) -> Floats:
         """By tile, for these ratios: the log-likelihood of other content against the sealed one."""

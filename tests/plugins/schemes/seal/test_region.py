@@ -106,9 +106,9 @@ def test_innocent_changes_are_not_accused(home, sealed, change):
 
 
 def test_an_authentic_verdict_says_what_was_not_checked(home, sealed):
-    notes = " ".join(home.verify(copies.plain_sky(sealed[0].image)).notes)
-    assert "Only its meaning was checked" in notes
-    assert "too plain to be tested" in notes
+    clean, plain = home.verify_many([sealed[0].image, copies.plain_sky(sealed[0].image)])
+    assert "Only its meaning was checked" in clean.notes[0]
+    assert "too plain to be tested" in plain.notes[0]
 
 
 def test_the_papers_spatial_test_given_a_good_inversion():

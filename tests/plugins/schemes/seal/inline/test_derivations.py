@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
@@ -119,11 +120,23 @@ def test_an_ancestral_samplers_noises_stay_independent_and_add_up_to_the_mark(ho
     assert_independent(*drawn)
     plan = marking.plan
     assert np.array_equal(drawn[plan.first - 1], seed_noise(plan.first - 1, 2, 1, *SHAPE))
-    early = {step: weight for step, weight in plan.weights.items() if step < plan.preview}
-    total = sum(weight * drawn[step][0] for step, weight in early.items())
-    assert np.allclose(
-        total / np.linalg.norm([*early.values()]), marking._marks[0].early(), atol=1e-3
+    weights = np.array(
+        [[part.get(step, 0) for step in range(len(drawn))] for part in (plan.early, plan.late)]
     )
+    early, late = np.linalg.norm(weights, axis=1)
+    total, mark = np.tensordot(np.hypot(*weights), drawn, 1)[0], marking._marks[0]
+    rest = (total - early * mark.early()) / late
+    assert_standard_normal(rest)
+    assert_independent(rest, mark.early())
+    assert np.mean(rest * mark.pilot(*SHAPE[1:])) == pytest.approx(
+        layers.PILOT_SHARE**0.5, abs=0.05
+    )
+
+
+def test_a_loop_in_half_precision_stays_so(home):
+    marking, half = home.start_marking([2, 1, 0.5, 0], blank), torch.ones(1, *SHAPE).half()
+    marking.observe(0, half, half)
+    assert marking.change(half).dtype == torch.float16
 
 
 def test_a_loop_that_drops_the_changes_gets_no_image(home, plain):

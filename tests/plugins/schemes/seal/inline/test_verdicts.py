@@ -5,7 +5,7 @@ import io
 import edits
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
 from sealmark import hookimpl
@@ -48,7 +48,34 @@ def test_a_changed_quarter_is_caught_and_located(home, sealed, photos, name):
 def test_a_banner_at_the_edge_is_no_border(home, sealed):
     image = sealed[0].image.copy()
     image.paste("black", (0, 0, 128, 43))
-    assert home.verify(image).verdict == "tampered"
+    for copy in (image, ImageOps.expand(image, 4, "black")):
+        assert home.verify(copy).verdict == "tampered"
+
+
+@pytest.mark.parametrize(("side", "colour"), [(128, "black"), (132, "white"), (1080, "white")])
+def test_a_crop_that_was_padded_back_to_a_square_is_no_banner(home, sealed, side, colour):
+    for one in sealed[:2]:
+        padded = ImageOps.pad(one.image.crop((13, 0, 115, 128)), (side, side), color=colour)
+        decision = home.verify(padded)
+        assert decision.verdict in ("authentic", "marked")
+        assert decision.geometry.startswith("cropped to")
+
+
+@pytest.mark.parametrize("colour", ["white", "black"])
+def test_a_round_avatar_is_not_accused(home, sealed, colour):
+    ImageDraw.Draw(circle := Image.new("L", (128, 128))).ellipse((0, 0, 127, 127), 255)
+    avatars = (
+        Image.composite(one.image, Image.new("RGB", (128, 128), colour), circle) for one in sealed
+    )
+    assert {decision.verdict for decision in home.verify_many(avatars)} <= {"marked", "authentic"}
+
+
+@pytest.mark.parametrize(
+    "size", [(600, 1), (1, 4000), (1920, 2), (9000, 3), (3, 3), (17, 130), (41, 40)]
+)
+@pytest.mark.parametrize("model", ["mini", "sd15"])
+def test_an_image_of_any_shape_gets_a_verdict(make_home, photos, model, size):
+    assert make_home(model).verify(photos[0].resize(size)).verdict == "unmarked"
 
 
 def test_separate_changes_are_separate_regions(home, photos):
@@ -144,6 +171,9 @@ def test_a_verdict_covers_only_what_was_examined(request, photos, scheme):
     framed = ImageOps.expand(one.image, 32, "white")
     decision = home.verify(framed)
     assert (decision.verdict, round(decision.coverage, 2)) == ("authentic", 0.44)
+    faint = Image.blend(photos[0].resize(framed.size), Image.new("RGB", framed.size, "white"), 0.9)
+    faint.paste(one.image, (32, 32))
+    assert home.verify(faint).verdict != "authentic"
     framed.paste("black", (40, 10, 70, 14))
     assert home.verify(framed).verdict == ("unmarked" if prefix else "marked")
 
