@@ -166,7 +166,7 @@ class Caveats(NamedTuple):
     partial: bool = False
     """Only part of the picture is generated, as in inpainting."""
     rough: bool = False
-    """The preview came too early to resemble the final picture closely."""
+    """The picture may stray from its preview, or have soft areas that hold no mark."""
 
 
 class Mark(Protocol):

@@ -18,6 +18,7 @@ from sealmark.core.keys import encode_labels
 from sealmark.core.profiles.loaded_key import EMBEDDER, ImageMeaning, LoadedKey
 from sealmark.core.roles import Caveats, InlineSampler, Mark
 from sealmark.core.sealing.plan import Step, make_plan
+from sealmark.core.sealing.self_check import MAX_ATTEMPTS
 
 Decode = Callable[[Any], Sequence[Image]]
 """From clean latents to their pictures."""
@@ -61,7 +62,8 @@ class Marking:
         self._key, self._sampler, self._steps, self._decode = key, sampler, steps, decode
         self._attempt, self.plan = attempt, make_plan(steps, sampler.timing)
         rough_from = _ROUGH_PREVIEW if attempt == 1 else _ROUGH_ON_A_RETRY
-        self._caveats = Caveats(partial, steps[self.plan.preview].before.sigma > rough_from)
+        is_rough = attempt >= MAX_ATTEMPTS or steps[self.plan.preview].before.sigma > rough_from
+        self._caveats = Caveats(partial, is_rough)
         self._step = -1
         self._tokens: list[bytes] = []
         self._marks: list[Mark] = []

@@ -29,6 +29,7 @@ class Sealed:
     prompt: str | None
     seed: int | None
     attempts: int = 1
+    """Which attempt made it."""
     key_id: str | None = None
     seal_id: str | None = None
     verdict: Verdict | None = None
@@ -50,10 +51,12 @@ class Sealed:
 class Grade(IntEnum):
     UNFIT = 0
     """Its mark is not found, or it would be accused."""
-    WEAK = 1
-    NARROW = 2
+    LIMITED = 1
+    """It is weak, and was sealed in a way that another attempt would not improve on."""
+    WEAK = 2
+    NARROW = 3
     """It has the best verdict, with too little to spare."""
-    FIT = 3
+    FIT = 4
 
 
 Attempt = Callable[[Sequence[int], int], Sequence[Sealed]]
@@ -86,7 +89,8 @@ def with_retries(
         for index, checked in zip(pending, self_check(key, make(pending, attempt)), strict=True):
             if index not in best or checked[0] >= best[index][0]:
                 best[index] = checked
-        if not (pending := [index for index in pending if best[index][0] < Grade.FIT]):
+        pending = [index for index in pending if best[index][0] not in (Grade.LIMITED, Grade.FIT)]
+        if not pending:
             break
     return [
         sealed if grade > Grade.UNFIT else _failure(key, sealed, hint)
@@ -101,7 +105,7 @@ def _grade(sealed: Sealed, outcome: Outcome) -> Grade:
     if decision.seal_id != sealed.seal_id:  # as when an older mark outweighs the new one
         return Grade.WEAK
     if judgement.limited:
-        return Grade.FIT
+        return Grade.FIT if decision.ok else Grade.LIMITED
     if not decision.ok:
         return Grade.WEAK
     return Grade.NARROW if judgement.narrow or decision.geometry else Grade.FIT

@@ -134,7 +134,15 @@ def test_an_image_that_we_would_accuse_is_never_returned(make_home):
 def test_a_weak_mark_is_returned_with_its_true_verdict_after_the_retries(home, monkeypatch):
     monkeypatch.setattr(changes, "_GAP", 0)  # every picture then has an area that lacks the mark
     made = home.generate("a red dress on grass", seed=1)
-    assert (made.verdict, made.attempts) == (home.verify(made.png).verdict, 4) == ("marked", 4)
+    assert made.verdict == home.verify(made.png).verdict == "marked"
+    assert made.attempts == 3  # the fourth is no better, and is sealed only roughly
+
+
+def test_a_picture_that_looks_blurred_by_nature_is_sealed_at_the_last_attempt(home, monkeypatch):
+    monkeypatch.setattr(changes, "_AREA_COST", -1)
+    made = home.generate("a red dress on grass", seed=1)
+    assert (made.attempts, made.verdict) == (4, "authentic")
+    assert home.verify(made.png).verdict == "authentic"
 
 
 def test_nan_spoils_one_image_and_gives_no_verdict(home, sealed, monkeypatch):

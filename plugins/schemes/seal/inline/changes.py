@@ -102,6 +102,8 @@ class Changes:
         alone = np.float32(0 if layout_fails else _LAYOUT_ALONE) * moved
         if caveats.partial:
             return [alone]
+        if caveats.rough:
+            return [alone, self.lost + moved]
         return [alone, self.lost + moved, np.float32(blur_weight) * self.softened]
 
 

@@ -158,9 +158,7 @@ class InlineDetector:
     ) -> tuple[Finding, list[str]]:
         """Only the layout may accuse, since a filter can change the meaning. Both must pass."""
         if layout != Finding.PASS and caveats.rough:
-            return Finding.UNDECIDED, [
-                "It was made in too few steps for its layout to be sealed well."
-            ]
+            return Finding.UNDECIDED, ["Its layout was sealed only roughly, and can't be judged."]
         if layout == Finding.UNDECIDED:
             return layout, ["Its layout is neither clearly the sealed one, nor clearly another."]
         if layout == Finding.FAIL:
