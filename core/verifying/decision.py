@@ -19,8 +19,8 @@ _UNJUDGED = Judgement(Finding.UNDECIDED, Finding.UNDECIDED)
 _NOTABLE_SHARE = 0.05
 _ORIGINAL = "the original file, or the largest copy, with everything around the picture cut away"
 _WHAT_TO_TRY = {
-    Effort.QUICK: "If it may have been cropped, mirrored or framed, try the effort `normal`.",
-    Effort.NORMAL: f"Try {_ORIGINAL}. If it may have been rotated, try the effort `thorough`.",
+    Effort.QUICK: "If it may have been cropped, mirrored or framed, try the effort 'normal'.",
+    Effort.NORMAL: f"Try {_ORIGINAL}. If it may have been rotated, try the effort 'thorough'.",
     Effort.THOROUGH: f"Try {_ORIGINAL}.",
 }
 

@@ -16,8 +16,8 @@ UNPROVEN = {
         "and the outline is approximate."
     ),
     Verdict.FORGED: (
-        "Who made it, or that they meant to deceive. A heavy edit, such as recolouring, can change "
-        "a picture this much."
+        "Who made it, or that they meant to deceive. A very heavy edit can change a picture "
+        "this much."
     ),
     Verdict.REVOKED: ("That we made it. Anyone who held the revoked key could have."),
     Verdict.UNMARKED: (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any
 
+from diffusers import LMSDiscreteScheduler, PNDMScheduler
 from torch import Tensor
 
 from sealmark.core.errors import RequestError
@@ -98,6 +99,7 @@ class Marker:
             offset = self._offset(self._index - 1)
             shift = (of_sample * offset - self._clean_offset) / (of_output or 1)
             output, sample = (output + shift).to(output.dtype), (sample - offset).to(sample.dtype)
+            options = _with_shorter_memory(scheduler, options)
         result = self._step(scheduler, output, timestep, sample, options)
         if not self.marking.plan.replaced:
             return result
@@ -169,6 +171,15 @@ class Marker:
         as_noise = 1 if clips else self.marking.noisiness
         self._noise_offset = self._noise_offset + change * (as_noise / noise)
         self._clean_offset = self._clean_offset + change * ((1 - as_noise) / signal)
+
+
+def _with_shorter_memory(scheduler: Any, options: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A solver of the fourth order would amplify what the offsets fail to hide from it."""
+    if isinstance(scheduler, LMSDiscreteScheduler):
+        return {**options, "order": min(3, options.get("order", 4))}
+    if isinstance(scheduler, PNDMScheduler) and scheduler.config["skip_prk_steps"]:
+        del scheduler.ets[:-1]  # its order follows from the number of outputs that it remembers
+    return options
 
 
 def _grow_brownian_tree(scheduler: Any, sample: Tensor) -> None:

@@ -23,6 +23,7 @@ from sealmark.plugins.lib.weights import runtime
 
 PROMPT = "a red dress on grass"
 PROMPTS = [PROMPT, "a blue bag on gravel", "a yellow sweater on water"]
+GROUNDS = "grass", "gravel", "water", "bricks"
 
 
 @pytest.fixture
@@ -160,6 +161,18 @@ def test_a_run_without_steps_is_refused(home, pipeline, plain):
     pipe = home.wrap(ways.as_kind(pipeline, "Image2Image"))
     with pytest.raises(RequestError, match="no step"):
         pipe(PROMPT, plain[0], strength=0.05, num_inference_steps=10, output_type="latent")
+
+
+@pytest.mark.parametrize(("scheduler", "steps"), [("LMS", 20), ("PNDM", 8)])
+def test_a_solver_with_a_long_memory_keeps_the_mark(home, pipeline, monkeypatch, scheduler, steps):
+    def first_attempts(_, made):
+        return [(self_check.Grade.FIT, one) for one in made]
+
+    monkeypatch.setattr(self_check, "self_check", first_attempts)
+    pipe = home.wrap(ways.use(pipeline, scheduler))
+    prompts = [f"a {one} on {ground}" for one in ("black boot", "white bag") for ground in GROUNDS]
+    images = pipe(prompts * 2, **seeded(*range(16)) | {"num_inference_steps": steps}).images
+    assert max(d.log10_p for d in home.verify_many(images, effort="quick")) < -40
 
 
 def test_controlnet(home, pipeline):

@@ -136,7 +136,7 @@ def test_a_crop_that_was_then_framed_is_not_tampered(home, sealed):
 
 def test_any_rotation_needs_thorough_and_unmarked_says_so(home, sealed):
     image = sealed[1].image.rotate(75, Image.BICUBIC)
-    assert "`thorough`" in home.verify(image).notes[-1]
+    assert "'thorough'" in home.verify(image).notes[-1]
     decision = home.verify(image, effort="thorough")
     assert (decision.seal_id, decision.geometry) == (
         sealed[1].seal_id,
