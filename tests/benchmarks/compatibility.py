@@ -176,7 +176,7 @@ def composition() -> None:
 
 def quality() -> None:
     """`evaluate`'s measures, from a second set of unmarked pictures with other seeds."""
-    embedder, rows, sheet = Dinov2(FEATURES), [], Image.new("RGB", (1280, 768))
+    embedder, rows, sheet = Dinov2(FEATURES), [], Image.new("RGB", (1280, 896))
 
     def report(model: str, sets: dict[str, tuple[list, list]], reference: list) -> None:
         far = embedder.embed(reference)
@@ -204,16 +204,15 @@ def quality() -> None:
     sets = {name: (run(pipe, prompts), run(pipe, prompts[:1] * 32)) for name, pipe in pipes.items()}
     report("mini", sets, run(euler, prompts, seed=1000))
 
-    home = new_home(
-        "cifar10",
-        "cifar10",
-        "seal-inline",
-        "sampler.words=2",
-        "inverter.timesteps=[10,40]",
-        "calibration.accept=50",
-        "calibration.reject=93",
-    )
-    key = home.keys.load_active()
+    settings = "sampler.words=2", "inverter.timesteps=[10,40]"
+    settings += "calibration.accept=50", "calibration.reject=93"
+    homes = {
+        f"DDIM, sealed, detail {d}": new_home(
+            f"cifar10-{d}", "cifar10", "seal-inline", f"sampler.detail={d}", *settings
+        )
+        for d in (0.3, 0.01)
+    }
+    key = next(iter(homes.values())).keys.load_active()
     asked = [Request("", seed, key.stack.generator.sizes[0]) for seed in range(96)]
     plain, reference = (
         [one.image for one in generate_plain(key.stack, r)] for r in (asked[:48], asked[48:])
@@ -221,11 +220,12 @@ def quality() -> None:
     ddim = key.stack.generator._parts[1]
     with mock.patch.object(ddim, "step", partial(ddim.step, eta=1.0)):
         ancestral = [one.image for one in generate_plain(key.stack, asked[:48])]
-    sealed = [one.image for one in seal_once(key, asked[:48])]
-    made = {"DDIM": plain, "DDIM, eta 1": ancestral, "DDIM, sealed": sealed}
+    made = {"DDIM": plain, "DDIM, eta 1": ancestral}
+    for name, home in homes.items():
+        made[name] = [one.image for one in seal_once(home.keys.load_active(), asked[:48])]
+        print(f"`cifar10`, {name}, of 24: {counts(home, made[name][:24])}")
     report("cifar10", {name: (images, images) for name, images in made.items()}, reference)
     table(["Model", "Sampler", "Distance", "Diversity", "Fine detail"], rows)
-    print(f"`cifar10` under `seal-inline`, of 24: {counts(home, sealed[:24])}")
     sheet.save(FOLDER / "quality.png")
 
 
