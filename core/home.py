@@ -28,7 +28,7 @@ from sealmark.core.roles import Adjustments, InlineSampler
 from sealmark.core.sealing.loops import LoopMarking, steps_of
 from sealmark.core.sealing.marking import Decode
 from sealmark.core.sealing.requests import adjusted, checked_prompt
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.self_check import Sealed, all_released
 from sealmark.core.sealing.steps import Request, generate_plain, seal
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import (
@@ -81,7 +81,7 @@ class Home:
         negative_prompt: str | None = None,
     ) -> Sealed:
         """Make one sealed image. Raises `SelfCheckError` if no attempt may be released."""
-        (result,) = self.generate_many(
+        results = self.generate_many(
             [prompt],
             seed=seed,
             size=size,
@@ -90,9 +90,8 @@ class Home:
             guidance=guidance,
             negative_prompt=negative_prompt,
         )
-        if isinstance(result, ItemError):
-            raise result
-        return result
+        (sealed,) = all_released(results)
+        return sealed
 
     def generate_many(
         self,

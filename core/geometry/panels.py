@@ -61,7 +61,7 @@ def panels(image: Image) -> list[Box]:
     chosen: list[Box] = []
     for edges in boxes[np.argsort(-clearness[fit], kind="stable")].tolist():
         box = Box(*edges)
-        if all(box.overlap(o) < 0.3 * max(o.overlap(o), box.overlap(box)) for o in chosen):
+        if all(box.overlap(o) < 0.3 * max(o.area, box.area) for o in chosen):
             chosen.append(box)
         if len(chosen) == MAX_PANELS:
             break

@@ -26,6 +26,10 @@ class Box(NamedTuple):
     def height(self) -> float:
         return self.bottom - self.top
 
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
     @classmethod
     def centred(cls, width: float, height: float) -> "Box":
         return cls(-width / 2, -height / 2, width / 2, height / 2)

@@ -6,11 +6,11 @@ from itertools import pairwise
 
 from PIL.Image import Image
 
-from sealmark.core.errors import RequestError, SelfCheckError
+from sealmark.core.errors import RequestError
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.sealing.marking import Decode, Marking
 from sealmark.core.sealing.plan import Level, Step
-from sealmark.core.sealing.self_check import Sealed, with_retries
+from sealmark.core.sealing.self_check import Sealed, all_released, with_retries
 
 
 class LoopMarking(Marking):
@@ -39,11 +39,7 @@ class LoopMarking(Marking):
             for image, seal_id in zip(images, self.seal_ids, strict=True)
         ]
         hint = "check that the loop adds every `change`, and passes its noise through `noise`"
-        sealed = []
-        for result in with_retries(self._key, len(made), lambda *_: made, 1, hint):
-            if isinstance(result, SelfCheckError):
-                raise result
-            sealed.append(result)
+        sealed = all_released(with_retries(self._key, len(made), lambda *_: made, 1, hint))
         return [self._release(one) for one in sealed]
 
 

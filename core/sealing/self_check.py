@@ -1,12 +1,12 @@
 """Verifies each new image before anyone gets it, and has those that fall short made again."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 from PIL.Image import Image
 
-from sealmark.core.errors import SelfCheckError
+from sealmark.core.errors import ItemError, SelfCheckError
 from sealmark.core.io.images import read_unmuted, saved
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.verdict import Verdict
@@ -96,6 +96,16 @@ def with_retries(
         sealed if grade > Grade.UNFIT else _failure(key, sealed, hint)
         for grade, sealed in best.values()
     ]
+
+
+def all_released(results: Iterable[Sealed | ItemError]) -> list[Sealed]:
+    """The images; or the first failure, raised."""
+    released = []
+    for result in results:
+        if isinstance(result, ItemError):
+            raise result
+        released.append(result)
+    return released
 
 
 def _grade(sealed: Sealed, outcome: Outcome) -> Grade:

@@ -63,13 +63,9 @@ def run(
     pipe: Any, prompts: Sequence[str] = ASKED, seed: int = 0, **options: Any
 ) -> list[Image.Image]:
     """With the self-check passing everything, so that these are first attempts."""
-
-    def passing(key: object, made: Sequence[object]) -> list[tuple[self_check.Grade, object]]:
-        return [(self_check.Grade.FIT, one) for one in made]
-
     generators = ways.seeded(*range(seed, seed + len(prompts)))
     options = {"num_inference_steps": 20, "guidance_scale": 5, "generator": generators} | options
-    with mock.patch.object(self_check, "self_check", passing):
+    with mock.patch.object(self_check, "self_check", ways.passing):
         return pipe(list(prompts), **options).images
 
 

@@ -9,11 +9,11 @@ from typing import Any, NoReturn
 
 from diffusers import DiffusionPipeline
 
-from sealmark.core.errors import ItemError, RequestError
+from sealmark.core.errors import RequestError
 from sealmark.core.home import Home
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import InlineSampler
-from sealmark.core.sealing.self_check import Sealed, with_retries
+from sealmark.core.sealing.self_check import Sealed, all_released, with_retries
 from sealmark.plugins.integrations.wrap.attempts import Attempts, Made
 from sealmark.plugins.integrations.wrap.calls import Call
 from sealmark.plugins.integrations.wrap.initial_noise import InitialNoise
@@ -90,13 +90,8 @@ class SealingPipeline:
             made = first if attempt == 1 else attempts.sealed(make, attempt)
             return [made[row] for row in rows]
 
-        chosen = []
-        for result in with_retries(
-            attempts.key, len(first), rows_of, hint=attempts.call.likely_cause
-        ):
-            if isinstance(result, ItemError):
-                raise result
-            chosen.append(result)
+        hint = attempts.call.likely_cause
+        chosen = all_released(with_retries(attempts.key, len(first), rows_of, hint=hint))
         return attempts.output(chosen), [self._home.finish(one) for one in chosen]
 
     @property

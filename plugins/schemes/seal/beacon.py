@@ -43,6 +43,15 @@ def nonce_of(key: Key, token: bytes, words: int) -> Nonce:
     return tuple(np.frombuffer(key.derive("nonce", token).stream(2 * words), "<u2").tolist())
 
 
+def seal_id_of(key: Key, nonce: Nonce) -> str:
+    return key.derive("seal-id", *nonce).stream(16).hex()
+
+
+def context_of(nonce: Nonce) -> bytes:
+    """What the hasher is keyed by, so that each image has symbols of its own."""
+    return np.array(nonce, "<u2").tobytes()
+
+
 def signs_of(key: Key, symbols: Integers, alphabet: int) -> Floats:
     """For each patch, a keyed and balanced split of the alphabet sends its symbol to 1 or -1."""
     splits = key.derive("split").permutations(len(symbols), alphabet)
@@ -84,7 +93,7 @@ class BeaconSampler:
         return tuple(word % (1 << self.word_bits) for word in nonce_of(key, token, self.words))
 
     def seal_id(self, key: Key, nonce: Nonce) -> str:
-        return key.derive("seal-id", *nonce).stream(16).hex()
+        return seal_id_of(key, nonce)
 
     def beacons(self, key: Key, shape: Shape) -> Beacons:
         return _beacons(key, shape, self.words, self.word_bits)
@@ -93,7 +102,7 @@ class BeaconSampler:
         """Each patch is +w or -w, as its symbol says."""
         grid = patch_grid(shape)
         patches = int(grid.max()) + 1
-        symbols = meaning(np.array(nonce, "<u2").tobytes(), patches)
+        symbols = meaning(context_of(nonce), patches)
         key = key.derive("code", *shape, *nonce)
         signs = signs_of(key, symbols, self._alphabet)
         return key.derive("codeword").gaussians(*shape) * signs[grid]

@@ -28,12 +28,12 @@ def fine_power(view: View) -> Floats:
     brightness = view.image.convert("F").reduce(max(1, view.image.width // columns // 4))
     luma, sigma = np.asarray(brightness), max(0.5, brightness.width / columns / 4)
     detail = smooth(luma, sigma) - smooth(luma, 2.5 * sigma)
-    power: Floats = ndimage.median_filter(_by_cell(view, detail**2), 3)
+    power: Floats = ndimage.median_filter(pooled(detail**2, view.valid.shape), 3)
     return power
 
 
 def clipped_share(view: View) -> Floats:
-    return _by_cell(view, clipped(view.image).astype(np.float32))
+    return pooled(clipped(view.image).astype(np.float32), view.valid.shape)
 
 
 def texture(view: View) -> tuple[Floats, Floats]:
@@ -45,5 +45,8 @@ def texture(view: View) -> tuple[Floats, Floats]:
     return power, np.asarray(fitness, np.float32)
 
 
-def _by_cell(view: View, values: Floats) -> Floats:
-    return np.asarray(Image.fromarray(values).resize(view.valid.shape[::-1], Image.Resampling.BOX))
+def pooled(values: Floats, grid: tuple[int, ...]) -> Floats:
+    """The mean over each part of a coarser grid."""
+    rows, columns = grid
+    whole = Image.fromarray(np.float32(values))
+    return np.asarray(whole.resize((columns, rows), Image.Resampling.BOX))

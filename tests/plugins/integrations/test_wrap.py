@@ -165,10 +165,7 @@ def test_a_run_without_steps_is_refused(home, pipeline, plain):
 
 @pytest.mark.parametrize(("scheduler", "steps"), [("LMS", 20), ("PNDM", 8)])
 def test_a_solver_with_a_long_memory_keeps_the_mark(home, pipeline, monkeypatch, scheduler, steps):
-    def first_attempts(_, made):
-        return [(self_check.Grade.FIT, one) for one in made]
-
-    monkeypatch.setattr(self_check, "self_check", first_attempts)
+    monkeypatch.setattr(self_check, "self_check", ways.passing)
     pipe = home.wrap(ways.use(pipeline, scheduler))
     prompts = [f"a {one} on {ground}" for one in ("black boot", "white bag") for ground in GROUNDS]
     images = pipe(prompts * 2, **seeded(*range(16)) | {"num_inference_steps": steps}).images

@@ -36,9 +36,7 @@ def marks(monkeypatch):
         made[:] = self._marks
 
     monkeypatch.setattr(Marking, "_choose_marks", keep)
-    monkeypatch.setattr(
-        self_check, "self_check", lambda _, images: [(self_check.Grade.FIT, one) for one in images]
-    )
+    monkeypatch.setattr(self_check, "self_check", ways.passing)
     return made
 
 

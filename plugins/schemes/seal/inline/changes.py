@@ -15,10 +15,10 @@ from scipy import ndimage
 
 from sealmark.core.arrays import Floats, Mask
 from sealmark.core.roles import Caveats, View
-from sealmark.plugins.schemes.seal.inline.tiles import Tiles, pooled
+from sealmark.plugins.schemes.seal.inline.tiles import Tiles
 from sealmark.plugins.schemes.seal.region import Regions, wear_profiles
 from sealmark.plugins.schemes.seal.shapes import best_rectangle
-from sealmark.plugins.schemes.seal.texture import clipped_share, contrast, fine_power
+from sealmark.plugins.schemes.seal.texture import clipped_share, fine_power, pooled
 
 _WEAR = 0, 0.03, 0.1, 0.3, 1, 3, 10, 30
 _FLAT_POWER = 0.01
@@ -78,7 +78,7 @@ class Changes:
         silent = shown * (1 - _CLIPPED_EXCUSE * clipped) / (1 + energy / usual / _SILENT_ENERGY)
         expected, damping = regions.strength**2 * energy, math.hypot(1, z / _SATURATING_Z)
         lost = _EXPECTED * expected - _PRESENT * z * agreement + _SILENT * z**2 * usual * silent
-        soft = _softness(power, mean(contrast(view)), shown > 0.5) * (1 - clipped)
+        soft = _softness(power, mean(tiles.contrast), shown > 0.5) * (1 - clipped)
         density = agreement / (max(z, 1) * usual)
         softened = soft - (_MARK_IN_SOFT * soft + _MARK_ANYWHERE) * density - _AREA_COST
         moved = _spread(tiles.gains(tiles.ratios), grid)

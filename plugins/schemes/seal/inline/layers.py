@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from sealmark.core.arrays import Floats, Integers, Shape
 from sealmark.core.keys import Key
 from sealmark.core.roles import Caveats, Meaning
-from sealmark.plugins.schemes.seal.beacon import signs_of
+from sealmark.plugins.schemes.seal.beacon import context_of, seal_id_of, signs_of
 from sealmark.plugins.schemes.seal.inline.fields import Field, Origin, first_field, recent_field
 from sealmark.plugins.schemes.seal.tapes import Nonce
 
@@ -80,7 +80,7 @@ class Layers:
 
     @property
     def seal_id(self) -> str:
-        return self.key.derive("seal-id", *self.nonce).stream(16).hex()
+        return seal_id_of(self.key, self.nonce)
 
     @property
     def caveats(self) -> Caveats:
@@ -108,13 +108,10 @@ class Layers:
     @property
     def sync_origin(self) -> Origin:
         """The cell of the torus that lies under our first one."""
-        steps, pitch = (
-            self.key.derive("sync-offset", *self.nonce).stream(2),
-            self.torus_side // OFFSETS,
-        )
-        return self.origin[0] + steps[0] % OFFSETS * pitch, self.origin[1] + steps[
-            1
-        ] % OFFSETS * pitch
+        pitch = self.torus_side // OFFSETS
+        steps = self.key.derive("sync-offset", *self.nonce).stream(2)
+        down, across = (step % OFFSETS * pitch for step in steps)
+        return self.origin[0] + down, self.origin[1] + across
 
     def sync(self) -> Floats:
         channels, rows, columns = self.shape
@@ -131,15 +128,11 @@ class Layers:
         return recent_field(self.key.derive("pilot", *self.nonce, *pages), self.shape, self.origin)
 
     def meaning_code(self, meaning: Meaning) -> Code:
-        return self._code("meaning", meaning(self._context, _PATCHES))
+        return self._code("meaning", meaning(context_of(self.nonce), _PATCHES))
 
     def layout_code(self, meaning: Meaning) -> Code:
-        symbols = meaning.layout(self._context, *tile_grid(self.shape), _PATCHES)
+        symbols = meaning.layout(context_of(self.nonce), *tile_grid(self.shape), _PATCHES)
         return self._code("layout", symbols.ravel())
-
-    @property
-    def _context(self) -> bytes:
-        return np.array(self.nonce, "<u2").tobytes()
 
     def _code(self, name: str, symbols: Integers) -> Code:
         """Every patch is scattered over the whole picture, so no part of it can hide one."""

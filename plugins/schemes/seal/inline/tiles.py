@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from sealmark.core.arrays import Floats, Mask
 from sealmark.core.roles import View
@@ -17,7 +16,7 @@ from sealmark.plugins.schemes.seal.inline.layers import (
     Code,
     tile_grid,
 )
-from sealmark.plugins.schemes.seal.texture import contrast
+from sealmark.plugins.schemes.seal.texture import contrast, pooled
 
 _SHOWN = 0.85
 """A tile is tested if the image covers this much of it."""
@@ -30,13 +29,15 @@ _HONEST_RATIO, _PLAIN_RATIO, _SPREAD = 0.8, 0.42, 0.225
 @dataclass(frozen=True)
 class Tiles:
     whole: Agreement
-    """Of all the tested tiles. A plain one counts for little, since it has little layout."""
+    """Of all the tested tiles."""
     ratios: Floats
     """By tile: 1 if its code fits wholly, and 0 if it fits by chance."""
     error: float
     """The standard error of each."""
     plainness: Floats
     tested: Mask
+    contrast: Floats
+    """The view's, by cell."""
 
     @classmethod
     def measure(
@@ -49,22 +50,20 @@ class Tiles:
             return None
         by_code = code.sums(seen * code.layer).reshape(*grid, -1)
         by_pilot = code.sums(seen * pilot) * math.sqrt(LAYOUT_SHARE / PILOT_SHARE)
-        plainness = np.reciprocal(1 + pooled(contrast(view) ** 2, grid) / _PLAIN_CONTRAST**2)
-        weights = tested * (1.01 - plainness)
+        steepness = contrast(view)
+        plainness = np.reciprocal(1 + pooled(steepness**2, grid) / _PLAIN_CONTRAST**2)
+        weights = _weights(tested, plainness)
         weighted = (by_code * weights[..., None]).ravel()
         whole = Agreement(weighted, by_pilot * weights.mean(), alphabet, law)
         expected = max(float(by_pilot.sum()), 1e-3) / tested.size
         ratios = np.asarray(by_code.sum(axis=-1) / expected, np.float32)
         error = float(np.linalg.norm(seen)) * tested.size**-0.5 / expected
-        return cls(whole, ratios, error, plainness, tested)
+        return cls(whole, ratios, error, plainness, tested, steepness)
 
     def fail_outside(self, areas: Mask) -> bool:
         """Whether the tiles beyond these areas of the picture fit hardly better than by chance."""
-        weights = (
-            self.tested
-            * (1.01 - self.plainness)
-            * (pooled(areas.astype(np.float32), self.tested.shape) < 0.25)
-        )
+        outside = pooled(areas.astype(np.float32), self.tested.shape) < 0.25
+        weights = _weights(self.tested & outside, self.plainness)
         return bool((weights * self.ratios).sum() < _FAILING_RATIO * weights.sum())
 
     def gains(self, ratios: Floats) -> Floats:
@@ -74,6 +73,6 @@ class Tiles:
         return np.asarray(gains * self.tested, np.float32)
 
 
-def pooled(cells: Floats, grid: tuple[int, int]) -> Floats:
-    """The mean over each part of a coarser grid."""
-    return np.asarray(Image.fromarray(np.float32(cells)).resize(grid[::-1], Image.Resampling.BOX))
+def _weights(tested: Mask, plainness: Floats) -> Floats:
+    """A plain tile counts for little, since it has little layout."""
+    return np.asarray(tested * (1.01 - plainness))
