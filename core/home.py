@@ -22,13 +22,15 @@ from sealmark.core.errors import (
 )
 from sealmark.core.io.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source, read_image
 from sealmark.core.io.sizes import Size
+from sealmark.core.labels import checked_name
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.roles import Adjustments, InlineSampler
 from sealmark.core.sealing.loops import LoopMarking, steps_of
 from sealmark.core.sealing.marking import Decode
 from sealmark.core.sealing.requests import adjusted, checked_prompt
-from sealmark.core.sealing.self_check import Sealed, all_released
+from sealmark.core.sealing.sealed import Origin, Sealed, SignedFile
+from sealmark.core.sealing.self_check import all_released
 from sealmark.core.sealing.steps import Request, generate_plain, seal
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import (
@@ -79,6 +81,7 @@ class Home:
         steps: int | None = None,
         guidance: float | None = None,
         negative_prompt: str | None = None,
+        owner: str | None = None,
     ) -> Sealed:
         """Make one sealed image. Raises `SelfCheckError` if no attempt may be released."""
         results = self.generate_many(
@@ -89,6 +92,7 @@ class Home:
             steps=steps,
             guidance=guidance,
             negative_prompt=negative_prompt,
+            owner=owner,
         )
         (sealed,) = all_released(results)
         return sealed
@@ -103,15 +107,18 @@ class Home:
         steps: int | None = None,
         guidance: float | None = None,
         negative_prompt: str | None = None,
+        owner: str | None = None,
     ) -> Iterator[Sealed | ItemError]:
         """Make an image for each prompt, in order; one that fails gives its error instead.
 
         Image i uses seed `seed + i`. With no seed, one is drawn. `steps` and `guidance` take the
-        place of the profile's.
+        place of the profile's. `owner` is kept beside each image's record in the audit log.
         """
         if isinstance(prompts, str):
             raise RequestError("generate_many takes a list of prompts; use generate for one")
-        key = self.keys.load_active()
+        if owner is not None and not watermark:
+            raise RequestError("an image with no watermark has no record; leave out the owner")
+        key, origin = self.keys.load_active(), self.origin(owner)
         chosen = self.declared_size(key, size)
         generator, variation = adjusted(key.stack, Adjustments(steps, guidance, negative_prompt))
         texts = [checked_prompt(key.stack, prompt) for prompt in prompts]
@@ -124,17 +131,21 @@ class Home:
 
         def work(batch: Sequence[Request]) -> Sequence[Sealed | ItemError]:
             if not watermark:
-                return generate_plain(replace(key.stack, generator=generator), batch)
+                plain = generate_plain(replace(key.stack, generator=generator), batch)
+                return [self._finish(one) for one in plain]
             if (current := self.keys.load_active()).key_id != key.key_id and (
                 current.stack.profile.generator != key.stack.profile.generator
             ):
                 raise KeyringError("the active key changed its model during the run; start again")
             # A key that was revoked meanwhile seals no more.
-            return seal(replace(current, stack=replace(current.stack, generator=generator)), batch)
+            current = replace(current, stack=replace(current.stack, generator=generator))
+            made = seal(current, batch, origin)
+            fit = [one for one in made if isinstance(one, Sealed)]
+            released = iter(isolating(lambda some: self.release(current, some, origin), fit))
+            return [next(released) if isinstance(one, Sealed) else one for one in made]
 
         batches = batched(requests, key.stack.batch_size)
-        results = (result for batch in batches for result in isolating(work, batch))
-        return (r if isinstance(r, ItemError) else self.finish(r) for r in results)
+        return (result for batch in batches for result in isolating(work, batch))
 
     def wrap(self, pipeline: Any) -> Any:
         """A stand-in for a diffusers pipeline that seals all that it makes. Call it as before.
@@ -155,6 +166,8 @@ class Home:
         fresh: Sequence[float] | None = None,
         partial: bool = False,
         attempt: int = 1,
+        altered: bool = False,
+        owner: str | None = None,
     ) -> LoopMarking:
         """Begin to mark one batch in a sampling loop of your own.
 
@@ -166,9 +179,12 @@ class Home:
             fresh: For an ancestral sampler, the strength of the noise that each step adds.
             partial: Whether part of the picture is kept as it was, as in inpainting.
             attempt: Count it up to get another mark after a failed self-check.
+            altered: Whether the loop starts from another image. `partial` implies it.
+            owner: Kept beside each image's record in the audit log.
         """
         key, steps = self.keys.load_active(), steps_of(sigmas, flow, fresh)
-        return LoopMarking(key, steps, decode, attempt, partial, self.finish)
+        origin = self.origin(owner, altered or partial)
+        return LoopMarking(key, steps, decode, attempt, partial, origin, self.release)
 
     def verify(
         self,
@@ -255,7 +271,10 @@ class Home:
         labels: Iterable[Labels],
         loaded_keys: Sequence[LoadedKey],
     ) -> list[Decision | Failure]:
-        """Label the decisions, for listeners to log or withhold. No caller may see one sooner."""
+        """Give the decisions their labels and seal records, for listeners to log or withhold.
+
+        No caller may see one sooner.
+        """
         decisions = [
             replace(result, actor=own.actor, case=own.case)
             for result, own in zip(results, labels, strict=False)
@@ -263,22 +282,42 @@ class Home:
         ]
         if not decisions:
             return list(results)
-        listeners = self.builder.catalog.hooks.record_decisions
-        for receipts in listeners(home=self, decisions=tuple(decisions), signets=loaded_keys):
+        hooks = self.builder.catalog.hooks
+        if records := hooks.find_records(home=self, decisions=tuple(decisions)):
+            decisions = [replace(d, record=r) for d, r in zip(decisions, records, strict=True)]
+        for receipts in hooks.record_decisions(
+            home=self, decisions=tuple(decisions), signets=loaded_keys
+        ):
             if len(receipts) != len(decisions):
                 raise PluginError("record_decisions must give one receipt for each decision")
             decisions = [replace(d, receipt=r) for d, r in zip(decisions, receipts, strict=True)]
         recorded = iter(decisions)
         return [next(recorded) if isinstance(r, Decision) else r for r in results]
 
-    def finish(self, sealed: Sealed) -> Sealed:
+    def origin(self, owner: str | None, altered: bool = False) -> Origin:
+        """Refuses, before any long work, an owner whom no listener would keep."""
+        if owner is None:
+            return Origin(None, altered)
+        if not self.builder.catalog.hooks.keeps_records(folder=self.path):
+            raise RequestError("an owner is kept beside the audit log; run `sealmark audit enable`")
+        return Origin(checked_name(owner, "owner"), altered)
+
+    def release(self, key: LoadedKey, sealed: Sequence[Sealed], origin: Origin) -> list[Sealed]:
+        """Finish the files and have them recorded. No caller may see an image sooner."""
+        owned = (replace(one, owner=origin.owner, altered=origin.altered) for one in sealed)
+        finished = [self._finish(one) for one in owned]
+        self.builder.catalog.hooks.record_seals(home=self, sealed=tuple(finished), key=key)
+        return finished
+
+    def _finish(self, sealed: Sealed) -> Sealed:
         """With whatever a plugin adds to its file. The pixels stay those that were checked."""
-        png = self.builder.catalog.hooks.finish_file(folder=self.path, sealed=sealed)
-        if png is None:
+        file = self.builder.catalog.hooks.finish_file(folder=self.path, sealed=sealed)
+        if file is None:
             return sealed
+        png, manifest = file if isinstance(file, SignedFile) else (file, None)
         if read_image(png).image.tobytes() != sealed.image.tobytes():
             raise PluginError("finish_file changed the pixels; repair that plugin")
-        return replace(sealed, png=png)
+        return replace(sealed, png=png, manifest=manifest)
 
     def declared_size(self, key: LoadedKey, size: str | tuple[int, int] | None) -> Size:
         """Refuses a size that a verifier would not try."""

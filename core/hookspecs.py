@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from sealmark.core.io.images import Attachment
     from sealmark.core.profiles.loaded_key import LoadedKey
     from sealmark.core.profiles.presets import Preset
-    from sealmark.core.sealing.self_check import Sealed
-    from sealmark.core.verdict import Decision
+    from sealmark.core.sealing.sealed import Sealed, SignedFile
+    from sealmark.core.verdict import Decision, SealRecord
 
 hookspec = pluggy.HookspecMarker("sealmark")
 hookimpl = pluggy.HookimplMarker("sealmark")
@@ -104,8 +104,23 @@ def wrap_pipeline(home: Home, pipeline: object) -> object | None:
 
 
 @hookspec(firstresult=True)
-def finish_file(folder: Path, sealed: Sealed) -> bytes | None:
+def finish_file(folder: Path, sealed: Sealed) -> bytes | SignedFile | None:
     """For the home in `folder`, give `sealed.png` with metadata added and the same pixels."""
+
+
+@hookspec(firstresult=True)
+def keeps_records(folder: Path) -> bool | None:
+    """Give True if your `record_seals` keeps the owners of this home's images."""
+
+
+@hookspec
+def record_seals(home: Home, sealed: Sequence[Sealed], key: LoadedKey) -> None:
+    """Hear of sealed images before the caller gets them. Raise to withhold them."""
+
+
+@hookspec(firstresult=True)
+def find_records(home: Home, decisions: Sequence[Decision]) -> Sequence[SealRecord | None] | None:
+    """For each decision, give what you recorded when its image was sealed."""
 
 
 @hookspec

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
@@ -96,6 +96,8 @@ class Evidence:
     preview: Image.Image | None = None
     """This and `caption` are kept only when asked for."""
     caption: str | None = None
+    pixels: str | None = None
+    """The `pixel_digest` of a marked image, if that stands for all that the file shows."""
 
     def mask(self, size: tuple[int, int] | None = None) -> Image.Image | None:
         """White where the image is foreign, at `size` or the image's own."""
@@ -110,6 +112,25 @@ class Evidence:
             return None
         levels = (255 * cells.astype(np.float32).clip(0, 1)).round().astype(np.uint8)
         return self.pose.project(Image.fromarray(levels), size or self.size)
+
+
+@dataclass(frozen=True)
+class SealRecord:
+    """What was put on record when the image with this mark was sealed."""
+
+    sealed_at: str
+    """UTC, in ISO 8601."""
+    owner: str | None
+    model: str
+    kind: Literal["created", "altered"]
+    identical: bool
+    """Whether these are the very pixels that were sealed."""
+    manifest_id: str | None = None
+    """Of the Content Credentials that are kept with it."""
+
+    def as_json(self, with_owner: bool = True) -> dict[str, Any]:
+        names = "sealed_at", *["owner"] * with_owner, "model", "kind", "identical"
+        return {name: getattr(self, name) for name in names}
 
 
 @dataclass(frozen=True)
@@ -142,6 +163,7 @@ class Decision:
     geometry: str | None = None
     """What had to be undone, such as "rotated 75 degrees anticlockwise"."""
     notes: tuple[str, ...] = ()
+    record: SealRecord | None = None
     actor: str | None = None
     """Who asked, and under what `case` reference: the caller's own words, for the log."""
     case: str | None = None
@@ -170,6 +192,7 @@ class Decision:
             "box": self.box and list(self.box),
             "key_id": self.key_id,
             "seal_id": self.seal_id,
+            "record": self.record and self.record.as_json(),
             "geometry": self.geometry,
             "notes": list(self.notes),
             "stages": list(self.stages),

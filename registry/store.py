@@ -62,11 +62,14 @@ class Store:
         builder = StackBuilder(self.catalog, device, dtype)
         return Home(self.path, LiveKeys(self, builder), builder)
 
-    def keyring(self) -> Keyring:
+    def require_keyring(self) -> None:
         if not self.exists:
             raise KeyringError(
                 f"there is no key in {self.path}; run `sealmark init`, or set SEALMARK_HOME"
             )
+
+    def keyring(self) -> Keyring:
+        self.require_keyring()
         what = f"keyring {self.keyring_path}"
         if self.encrypted:
             return Keyring.parse(

@@ -6,12 +6,14 @@ import json
 import os
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
 
 import pytest
 import skimage.data
+import sqlalchemy
 from hypothesis import HealthCheck, settings
 from PIL import Image
 
@@ -19,6 +21,7 @@ from sealmark.core.cli import shell
 from sealmark.core.discovery import load_plugins
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.stack import StackBuilder
+from sealmark.registry.audit.database import parse_url
 from sealmark.registry.store import Store
 
 settings.register_profile(
@@ -31,6 +34,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+SERVER = os.environ.get("SEALMARK_POSTGRESQL")
 PROMPTS = [
     "a red dress on grass",
     "a blue bag on gravel",
@@ -119,6 +123,25 @@ def plain(make_home):
 @pytest.fixture(scope="session")
 def photos():
     return [Image.fromarray(getattr(skimage.data, name)()) for name in ("chelsea", "astronaut")]
+
+
+@pytest.fixture
+def postgresql():
+    """The URL of a new, empty database."""
+    if not SERVER:
+        pytest.skip("SEALMARK_POSTGRESQL names no server")
+    server, name = parse_url(SERVER), f"test_{uuid.uuid4().hex}"
+    engine = sqlalchemy.create_engine(server, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield server.set(database=name).render_as_string(hide_password=False)
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request):
+    return request.getfixturevalue("postgresql") if request.param == "postgresql" else None
 
 
 def _outcome(status, out, err):

@@ -2,13 +2,13 @@
 
 import re
 import shlex
+import subprocess
 from pathlib import Path
 from types import ModuleType
 
 import pytest
 import tiny
 import torch
-from certificates import issue
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -28,10 +28,12 @@ def test_python_examples(page, home, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/profiles.md", "docs/audit.md", "docs/credentials.md"]
+    "page",
+    ["README.md", "docs/profiles.md", "docs/audit.md", "docs/credentials.md", "docs/records.md"],
 )
 def test_shell_examples(page, cli, fixed_keys):
-    issue(".")
+    for recipe in blocks(page, "bash"):
+        subprocess.run(["bash", "-euc", recipe], check=True, capture_output=True)
     lines = "".join(blocks(page, "sh")).splitlines()
     commands = [shlex.split(line, comments=True) for line in lines if line.startswith("sealmark ")]
     assert commands

@@ -55,8 +55,8 @@ from sealmark.core.roles import (
 )
 from sealmark.core.sealing.marking import Begin, Marking, Stepwise
 from sealmark.core.sealing.plan import Level, Step
-from sealmark.core.sealing.self_check import Sealed
-from sealmark.core.verdict import Decision, Effort, Finding, Findings, Verdict
+from sealmark.core.sealing.sealed import Manifest, Sealed, SignedFile
+from sealmark.core.verdict import Decision, Effort, Finding, Findings, SealRecord, Verdict
 from sealmark.plugins.lib.collision_law import collision_law
 
 __all__ = [
@@ -65,9 +65,9 @@ __all__ = [
     "Describer", "Detection", "Detector", "Drafter", "Effort", "Embedder", "Finding", "Findings",
     "Floats", "Generator", "Goal", "HasCollisionLaw", "HasModels", "Hasher", "Home",
     "InlineSampler", "Integers", "Inverter", "ItemError", "Judgement", "Key", "KeyEvent", "Lead",
-    "Lenient", "Level", "LoadedKey", "Locator", "Mark", "Marking", "Mask", "Meaning", "Model",
-    "ModelError", "PixelReader", "Pose", "Preset", "ProfileError", "Register", "RequestError",
-    "Sample", "Sampler", "Scene", "Scheme", "Sealed", "Shape", "Size", "Steerable", "Step",
-    "Stepwise", "TileEmbedder", "Timing", "UnavailableError", "Verdict", "Victim", "View",
-    "collision_law",
+    "Lenient", "Level", "LoadedKey", "Locator", "Manifest", "Mark", "Marking", "Mask", "Meaning",
+    "Model", "ModelError", "PixelReader", "Pose", "Preset", "ProfileError", "Register",
+    "RequestError", "Sample", "Sampler", "Scene", "Scheme", "SealRecord", "Sealed", "Shape",
+    "SignedFile", "Size", "Steerable", "Step", "Stepwise", "TileEmbedder", "Timing",
+    "UnavailableError", "Verdict", "Victim", "View", "collision_law",
 ]  # fmt: skip

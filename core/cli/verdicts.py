@@ -1,11 +1,12 @@
 """A decision, as a person reads it in a terminal."""
 
 from collections.abc import Mapping
+from datetime import datetime
 
 from sealmark.core.cli.terminal import Terminal
-from sealmark.core.verdict import Decision, Failure, Verdict
+from sealmark.core.verdict import Decision, Failure, SealRecord, Verdict
 
-_STYLES = {Verdict.AUTHENTIC: "bold green", Verdict.MARKED: "bold yellow", Verdict.UNMARKED: "bold"}
+_STYLES = {Verdict.AUTHENTIC: "bold cyan", Verdict.MARKED: "bold yellow", Verdict.UNMARKED: "bold"}
 _WIDTH = 11
 
 
@@ -24,6 +25,8 @@ def show_result(
     undone = [f"It was {result.geometry}."] if result.geometry else []
     for sentence in (result.verdict.sentence, *undone, *result.notes):
         out.say(indent, sentence)
+    if record := result.record:
+        out.say(indent, _on_record(record, result.verdict))
     if result.key_id:
         facts = [f"p < 1e{int(result.log10_p)}", f"key {result.key_id[:8]}"]
         if result.angle is not None:
@@ -35,3 +38,11 @@ def show_result(
         out.say(indent, attachment.sentence)
     for kind, path in (saved or {}).items():
         out.say(indent, (f"{kind}: {path}", "dim"))
+
+
+def _on_record(record: SealRecord, verdict: Verdict) -> str:
+    subject = "These very pixels were" if record.identical else "The picture with this mark was"
+    when = f"{datetime.fromisoformat(record.sealed_at):%Y-%m-%d %H:%M} UTC"
+    owner = f" for {record.owner!r}" if record.owner else ""
+    early = ", before the key was revoked" if verdict == Verdict.REVOKED else ""
+    return f"{subject} {record.kind} by {record.model}{owner} on {when}{early}."

@@ -81,7 +81,7 @@ def read_unmuted(
     if isinstance(source, Image.Image):
         with _decoding(max_pixels):
             image, other_frames = _to_srgb(source, max_pixels), _has_frames(source)
-        digest = _pixel_digest(image)
+        digest = pixel_digest(image)
     else:
         data = read_file(Path(source)) if isinstance(source, str | os.PathLike) else source
         if not isinstance(data, bytes | bytearray | memoryview):
@@ -119,11 +119,11 @@ def digests(path: Path) -> list[str]:
         raise ImageError(f"{path}: {error}") from None
     found = [hashlib.sha256(data).hexdigest()]
     with suppress(ImageError), warnings.catch_warnings(action="ignore"), _decoding():
-        found.append(_pixel_digest(_to_srgb(_open(io.BytesIO(data)))))
+        found.append(pixel_digest(_to_srgb(_open(io.BytesIO(data)))))
     return found
 
 
-def _pixel_digest(image: Image.Image) -> str:
+def pixel_digest(image: Image.Image) -> str:
     digest = hashlib.sha256(b"RGB %dx%d\n" % image.size)
     digest.update(image.tobytes())
     return digest.hexdigest()

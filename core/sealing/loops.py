@@ -10,7 +10,8 @@ from sealmark.core.errors import RequestError
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.sealing.marking import Decode, Marking
 from sealmark.core.sealing.plan import Level, Step
-from sealmark.core.sealing.self_check import Sealed, all_released, with_retries
+from sealmark.core.sealing.sealed import Origin, Sealed
+from sealmark.core.sealing.self_check import all_released, with_retries
 
 
 class LoopMarking(Marking):
@@ -23,9 +24,10 @@ class LoopMarking(Marking):
         decode: Decode,
         attempt: int,
         partial: bool,
-        release: Callable[[Sealed], Sealed],
+        origin: Origin,
+        release: Callable[[LoadedKey, Sequence[Sealed], Origin], list[Sealed]],
     ) -> None:
-        super().__init__(key, steps, decode, attempt, partial)
+        super().__init__(key, steps, decode, attempt, partial, origin)
         self._release = release
 
     def finish(self, images: Sequence[Image]) -> list[Sealed]:
@@ -40,7 +42,7 @@ class LoopMarking(Marking):
         ]
         hint = "check that the loop adds every `change`, and passes its noise through `noise`"
         sealed = all_released(with_retries(self._key, len(made), lambda *_: made, 1, hint))
-        return [self._release(one) for one in sealed]
+        return self._release(self._key, sealed, self._origin)
 
 
 def steps_of(sigmas: Sequence[float], flow: bool, fresh: Sequence[float] | None) -> list[Step]:

@@ -18,6 +18,7 @@ from sealmark.core.keys import encode_labels
 from sealmark.core.profiles.loaded_key import EMBEDDER, ImageMeaning, LoadedKey
 from sealmark.core.roles import Caveats, InlineSampler, Mark
 from sealmark.core.sealing.plan import Step, make_plan
+from sealmark.core.sealing.sealed import UNKNOWN_ORIGIN, Origin
 from sealmark.core.sealing.self_check import MAX_ATTEMPTS
 
 Decode = Callable[[Any], Sequence[Image]]
@@ -53,6 +54,7 @@ class Marking:
         decode: Decode,
         attempt: int = 1,
         partial: bool = False,
+        origin: Origin = UNKNOWN_ORIGIN,
     ) -> None:
         if not isinstance(sampler := key.stack.sampler, InlineSampler):
             raise RequestError(
@@ -64,7 +66,7 @@ class Marking:
         rough_from = _ROUGH_PREVIEW if attempt == 1 else _ROUGH_ON_A_RETRY
         is_rough = attempt >= MAX_ATTEMPTS or steps[self.plan.preview].before.sigma > rough_from
         self._caveats = Caveats(partial, is_rough)
-        self._step = -1
+        self._origin, self._step = origin, -1
         self._tokens: list[bytes] = []
         self._marks: list[Mark] = []
         self._prediction: Any = None
@@ -138,6 +140,7 @@ class Marking:
     def _choose_marks(self, samples: Floats, predictions: Floats) -> None:
         """The nonce follows from all that has shaped the picture so far, and the steps to come."""
         run = encode_labels(self._attempt, np.array([s.after for s in self._steps]).tobytes())
+        run += self._origin.nonce_input
         self._tokens = [
             hashlib.sha256(run + sample.tobytes() + prediction.tobytes()).digest()
             for sample, prediction in zip(samples, predictions, strict=True)

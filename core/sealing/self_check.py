@@ -1,14 +1,13 @@
 """Verifies each new image before anyone gets it, and has those that fall short made again."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from enum import IntEnum
 
-from PIL.Image import Image
-
 from sealmark.core.errors import ItemError, SelfCheckError
-from sealmark.core.io.images import read_unmuted, saved
+from sealmark.core.io.images import read_unmuted
 from sealmark.core.profiles.loaded_key import LoadedKey
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.verdict import Verdict
 from sealmark.core.verifying.decision import Outcome
 from sealmark.core.verifying.options import DEFAULT_FPR
@@ -17,35 +16,6 @@ from sealmark.core.verifying.steps import examine
 MAX_ATTEMPTS = 4
 SELF_CHECK_FPR = DEFAULT_FPR / 100
 """Stricter than a verifier's, which has to spread its rate over more keys and more tries."""
-
-
-@dataclass(frozen=True)
-class Sealed:
-    """A generated image. Without a watermark, `key_id`, `seal_id` and `verdict` are None."""
-
-    image: Image = field(repr=False)
-    png: bytes = field(repr=False)
-    """The very bytes that the self-check read."""
-    prompt: str | None
-    seed: int | None
-    attempts: int = 1
-    """Which attempt made it."""
-    key_id: str | None = None
-    seal_id: str | None = None
-    verdict: Verdict | None = None
-    """What the self-check said: the scheme's best verdict, or `marked` if the mark is weak."""
-
-    @classmethod
-    def of(
-        cls,
-        image: Image,
-        prompt: str | None,
-        seed: int | None,
-        attempts: int = 1,
-        key_id: str | None = None,
-        seal_id: str | None = None,
-    ) -> "Sealed":
-        return cls(image, saved(image, "PNG"), prompt or None, seed, attempts, key_id, seal_id)
 
 
 class Grade(IntEnum):

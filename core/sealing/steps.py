@@ -16,7 +16,8 @@ from sealmark.core.profiles.loaded_key import EMBEDDER, ImageMeaning, LoadedKey
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import InlineSampler
 from sealmark.core.sealing.marking import Marking, Stepwise
-from sealmark.core.sealing.self_check import Sealed, with_retries
+from sealmark.core.sealing.sealed import UNKNOWN_ORIGIN, Origin, Sealed
+from sealmark.core.sealing.self_check import with_retries
 
 
 @dataclass(frozen=True)
@@ -42,25 +43,29 @@ def generate_plain(stack: Stack, requests: Sequence[Request]) -> list[Sealed]:
     return [Sealed.of(i, r.prompt, r.seed) for i, r in zip(images, requests, strict=True)]
 
 
-def seal(key: LoadedKey, requests: Sequence[Request]) -> list[Sealed | SelfCheckError]:
+def seal(
+    key: LoadedKey, requests: Sequence[Request], origin: Origin
+) -> list[Sealed | SelfCheckError]:
     """Sealed images, for requests of one size. Those that fall short are made again."""
 
     def make(indices: Sequence[int], attempt: int) -> list[Sealed]:
-        return seal_once(key, [requests[index] for index in indices], attempt)
+        return seal_once(key, [requests[index] for index in indices], attempt, origin)
 
     return with_retries(key, len(requests), make)
 
 
-def seal_once(key: LoadedKey, requests: Sequence[Request], attempt: int = 1) -> list[Sealed]:
+def seal_once(
+    key: LoadedKey, requests: Sequence[Request], attempt: int = 1, origin: Origin = UNKNOWN_ORIGIN
+) -> list[Sealed]:
     """One attempt, with no self-check: for measuring a scheme, not for releasing images."""
     stack, prompts = key.stack, [request.prompt for request in requests]
     made: Sequence[tuple[Image, str | None]]
     if isinstance(stack.sampler, InlineSampler) and isinstance(stack.generator, Stepwise):
         noise = np.stack([request.noise(stack) for request in requests])
-        begin = partial(Marking, key, attempt=attempt)
+        begin = partial(Marking, key, attempt=attempt, origin=origin)
         made = stack.generator.generate_marked(prompts, noise, begin)
     else:
-        made = from_marked_noise(key, requests, attempt, partial(stack.generate, prompts))
+        made = from_marked_noise(key, requests, attempt, origin, partial(stack.generate, prompts))
     return [
         Sealed.of(image, request.prompt, request.seed, attempt, key.key_id, seal_id)
         for request, (image, seal_id) in zip(requests, made, strict=True)
@@ -68,12 +73,12 @@ def seal_once(key: LoadedKey, requests: Sequence[Request], attempt: int = 1) -> 
 
 
 def from_marked_noise(
-    key: LoadedKey, requests: Sequence[Request], attempt: int, render: Renderer
+    key: LoadedKey, requests: Sequence[Request], attempt: int, origin: Origin, render: Renderer
 ) -> list[tuple[Image, str | None]]:
     """Draft, embed, have the sampler build the initial noise, and generate. Gives seal ids too."""
     stack, sampler = key.stack, key.stack.sampler
     plain = [request.noise(stack, attempt) for request in requests]
-    tokens = [_token(stack, request, attempt) for request in requests]
+    tokens = [_token(stack, request, attempt, origin) for request in requests]
     drafts = [sampler.draft_noise(key.sampler_key, *p) for p in zip(plain, tokens, strict=True)]
     meanings = [ImageMeaning(key, _undrafted)] * len(requests)
     if any(draft is not None for draft in drafts):
@@ -87,10 +92,10 @@ def from_marked_noise(
     return [(image, sample.seal_id) for image, sample in zip(images, samples, strict=True)]
 
 
-def _token(stack: Stack, request: Request, attempt: int) -> bytes:
+def _token(stack: Stack, request: Request, attempt: int, origin: Origin) -> bytes:
     """A digest of all that can change the picture, so that no two pictures share a nonce."""
     labels = stack.profile.picture_digest(), request.prompt, request.seed, *request.size, attempt
-    return hashlib.sha256(encode_labels(*labels) + request.variation).digest()
+    return hashlib.sha256(encode_labels(*labels) + request.variation + origin.nonce_input).digest()
 
 
 def _undrafted() -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from PIL import Image
 
 from sealmark.core.geometry.coverage import Coverage
-from sealmark.core.io.images import Picture
+from sealmark.core.io.images import Picture, pixel_digest
 from sealmark.core.profiles.loaded_key import EMBEDDER, ImageMeaning, LoadedKey, skip_note
 from sealmark.core.roles import Accusation, Describer, Judgement, Lenient
 from sealmark.core.verdict import Decision, Effort, Evidence, Finding, Findings, Verdict
@@ -84,7 +84,7 @@ def conclude(
         seal_id=match.detection.seal_id,
         geometry=", ".join(match.trial.pose.describe(coverage.plain_border)) or None,
         notes=(*unmarked.notes, *unexamined, *own_notes),
-        evidence=_with_match(unmarked.evidence, match, options.explain),
+        evidence=_with_match(unmarked.evidence, picture, match, options.explain),
     )
     return Outcome(decision, result.score, match.judgement)
 
@@ -129,13 +129,15 @@ def _findings(match: Match, judgement: Judgement) -> tuple[Findings, list[str]]:
     return findings, notes
 
 
-def _with_match(evidence: Evidence, match: Match, explain: bool) -> Evidence:
+def _with_match(evidence: Evidence, picture: Picture, match: Match, explain: bool) -> Evidence:
     stack, judgement = match.key.stack, match.judgement or _UNJUDGED
     if explain and match.view.embeddings and isinstance(stack.embedder, Describer):
         evidence = replace(evidence, caption=stack.embedder.describe([match.view.image])[0])
     calibration = stack.profile.calibration
+    is_whole = picture.image.size == picture.size and not picture.other_frames
     return replace(
         evidence,
+        pixels=pixel_digest(picture.image) if is_whole else None,
         pose=match.trial.pose,
         foreign=judgement.foreign,
         absence=judgement.absence,

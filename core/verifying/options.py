@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from sealmark.core.errors import RequestError
+from sealmark.core.labels import require_label
 from sealmark.core.verdict import Effort
 
 DEFAULT_FPR = 1e-6
 MIN_FPR = 1e-100
-MAX_LABEL_LENGTH = 256
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,8 @@ class Labels:
 
     def __post_init__(self) -> None:
         for name, text in vars(self).items():
-            if text is not None and (len(text) > MAX_LABEL_LENGTH or not text.isprintable()):
-                raise RequestError(
-                    f"the {name} is not one line of at most {MAX_LABEL_LENGTH} printable "
-                    "characters; shorten it"
-                )
+            if text is not None:
+                require_label(text, name)
 
 
 def require_rate(fpr: float) -> None:

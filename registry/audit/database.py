@@ -1,11 +1,12 @@
 """The connection to the log's database. Its password gets no further than this module."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import sqlalchemy
-from sqlalchemy import URL, Connection, event, exc, text
+from sqlalchemy import URL, Connection, event, exc, text, update
 
 from sealmark.core.errors import first_line
 from sealmark.registry.audit import schema
@@ -79,7 +80,7 @@ class Database:
         if revision is None and not create:
             raise AuditError(f"there is no audit log in {self.file or self.name}; restore it")
         if revision != schema.REVISION:
-            self.run(_upgrade)
+            self.run(partial(_upgrade, exists=revision is not None))
 
     def close(self) -> None:
         self.engine.dispose()
@@ -88,6 +89,7 @@ class Database:
         if self.file:
             link.isolation_level = None
             link.execute("PRAGMA synchronous = EXTRA")  # a commit must outlast a power cut
+            link.execute("PRAGMA secure_delete = ON")  # an erased owner must leave the file
         else:
             link.execute("SET synchronous_commit = on")
             link.execute(f"SET lock_timeout = '{_PATIENCE_SECONDS}s'")
@@ -101,11 +103,13 @@ def _revision(connection: Connection) -> str | None:
     return revision
 
 
-def _upgrade(connection: Connection) -> None:
+def _upgrade(connection: Connection, exists: bool) -> None:
     from alembic import command
     from alembic.config import Config
     from alembic.util import CommandError
 
+    if exists:  # a write takes the writers' lock, so processes that start together take turns
+        connection.execute(update(schema.head).values(size=schema.head.c.size))
     config = Config(attributes={"connection": connection, "version_table": _VERSION_TABLE})
     config.set_main_option("script_location", f"{__package__}:migrations")
     try:

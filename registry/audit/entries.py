@@ -1,4 +1,4 @@
-"""What the log records. An entry holds no pixels, captions, paths, scores or nonces."""
+"""What the log records. An entry holds no pixels, captions, paths, scores, nonces or owners."""
 
 import hashlib
 import json
@@ -8,13 +8,16 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from sealmark.core.io.images import pixel_digest
+from sealmark.core.keys import encode_labels
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.profile import Profile
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.verdict import Decision
 from sealmark.registry.audit.errors import AuditError
 
 VERSION = 1
-SEARCHABLE = ("time", "kind", "event", "sha256", "verdict", "key_id", "actor", "case")
+SEARCHABLE = ("time", "kind", "event", "sha256", "verdict", "key_id", "actor", "case", "seal")
 """The fields that the database also keeps in columns."""
 
 Entry = dict[str, Any]
@@ -67,8 +70,31 @@ def decision_entries(
             "actor": decision.actor,
             "case": decision.case,
         }
+        | ({"record": decision.record.as_json(with_owner=False)} if decision.record else {})
         for decision in decisions
     ]
+
+
+def seal_entry(sealed: Sealed, model: str, time: datetime) -> Entry:
+    manifest = sealed.manifest
+    return _header("seal", time) | {
+        "key_id": sealed.key_id,
+        "model": model,
+        "made": "altered" if sealed.altered else "created",
+        "seal": sealed.seal_id and seal_commitment(sealed.seal_id),
+        "sha256": pixel_digest(sealed.image),
+        "manifest": manifest
+        and {"id": manifest.id, "sha256": hashlib.sha256(manifest.data).hexdigest()},
+    }
+
+
+def seal_commitment(seal_id: str) -> str:
+    return hashlib.sha256(encode_labels("sealmark/v1/seal", seal_id)).hexdigest()
+
+
+def log_entry(event: str, time: datetime, **facts: str | None) -> Entry:
+    """Something that the operator did to the log itself."""
+    return _header("log", time) | {"event": event} | facts
 
 
 def key_entry(key_id: str, event: str, time: datetime) -> Entry:

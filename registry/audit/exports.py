@@ -20,7 +20,7 @@ _MAX_LINE = 2**24
 _FORMULA = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 _COLUMNS = (
     *("time", "kind", "event", "sha256", "verdict", "presence", "content", "region"),
-    *("key_id", "fpr", "effort", "actor", "case", "software"),
+    *("key_id", "fpr", "effort", "actor", "case", "software", "model", "made", "seal"),
 )
 
 Writer = Callable[[Record], None]

@@ -1,6 +1,6 @@
 """The log itself: appending, and reading with proofs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Self
@@ -16,6 +16,9 @@ from sealmark.registry.audit.errors import AuditError, Contradiction
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.audit.notes import Checkpoint, SigningKey
 from sealmark.registry.audit.receipts import Proven, check_receipt, write_receipt
+
+Beside = Callable[[Connection, int], object]
+"""Further work in an append's transaction, given the index of its first entry. It may raise."""
 
 
 class AuditLog:
@@ -56,16 +59,21 @@ class AuditLog:
     def close(self) -> None:
         self.database.close()
 
-    def append(self, batch: Sequence[Entry]) -> list[str]:
-        """Commit the entries, and give a receipt for each."""
-        url = self.folder.url()
-        if url != self._url:  # the database was moved under a running program
+    def follow(self) -> None:
+        """Go on in another database, if it was moved under a running program."""
+        if (url := self.folder.url()) != self._url:
             self.close()
             self._url, self.database = url, _database(self.folder, url)
+
+    def append(self, batch: Sequence[Entry], beside: Beside | None = None) -> list[str]:
+        """Commit the entries, and give a receipt for each."""
+        self.follow()
         # Read first: after the transaction starts, a later writer's could be ahead of it.
         kept = self.folder.checkpoint(self.public_key)
         try:
-            head, receipts = self.database.run(partial(self._append, batch=batch, kept=kept))
+            head, receipts = self.database.run(
+                partial(self._append, batch=batch, kept=kept, beside=beside)
+            )
             self._keep(head)
         except Contradiction as error:
             raise AuditError(
@@ -83,17 +91,8 @@ class AuditLog:
         head = self.head()
         if not 0 <= index < head.size:
             raise AuditError(f"there is no entry {index}; the log has {head.size}, counted from 0")
-
-        def prove(connection: Connection) -> str:
-            table = schema.entries
-            body = connection.scalar(select(table.c.body).where(table.c.position == index))
-            spans = merkle.inclusion_spans(index, head.size)
-            proof = merkle.hashes_of(spans, partial(fetch_nodes, connection))
-            if not isinstance(body, bytes):
-                raise Contradiction(f"entry {index} is missing or was changed")
-            return write_receipt(body, index, proof, head)
-
-        return self.database.run(prove)
+        body, proof = self.database.run(partial(_with_proof, index=index, head=head))
+        return write_receipt(body, index, proof, head)
 
     def proven(self, index: int) -> Proven:
         return check_receipt(self.receipt(index), self.public_key)
@@ -103,7 +102,9 @@ class AuditLog:
 
     def key_events(self) -> set[KeyEvent]:
         table = schema.entries
-        query = select(table.c.key_id, table.c.event).where(table.c.event > "")
+        query = select(table.c.key_id, table.c.event).where(
+            table.c.event > "", table.c.kind == "key"
+        )
         return self.database.run(lambda link: {KeyEvent(*row) for row in link.execute(query)})
 
     def _adopt(self, connection: Connection, kept: Checkpoint | None, fresh: bool) -> Checkpoint:
@@ -122,7 +123,11 @@ class AuditLog:
         return head
 
     def _append(
-        self, connection: Connection, batch: Sequence[Entry], kept: Checkpoint
+        self,
+        connection: Connection,
+        batch: Sequence[Entry],
+        kept: Checkpoint,
+        beside: Beside | None,
     ) -> tuple[Checkpoint, list[str]]:
         # Writing first is what serialises writers, on SQLite and PostgreSQL alike.
         grow = update(schema.head).values(size=schema.head.c.size + len(batch))
@@ -130,6 +135,8 @@ class AuditLog:
         old = self._open_head(rows.all(), grown=len(batch))
         known = self._frontier(connection, old)
         require_prefix(connection, kept, old)
+        if beside:
+            beside(connection, old.size)
 
         frontier = merkle.Frontier(old.size, list(known.values()))
         bodies = [entries.canonical(entry) for entry in batch]
@@ -202,6 +209,22 @@ def fetch_nodes(connection: Connection, positions: Iterable[int]) -> dict[int, b
     if missing := set(wanted) - found.keys():
         raise Contradiction(f"node {min(missing)} of the tree is missing or was changed")
     return {position: found[position] for position in wanted}
+
+
+def signed_entry(connection: Connection, index: int, head: Checkpoint) -> Entry:
+    """Raises `Contradiction` unless the stored entry is the one under the checkpoint."""
+    return entries.parse(_with_proof(connection, index, head)[0])
+
+
+def _with_proof(connection: Connection, index: int, head: Checkpoint) -> tuple[bytes, list[bytes]]:
+    table = schema.entries
+    body = connection.scalar(select(table.c.body).where(table.c.position == index))
+    if isinstance(body, bytes) and 0 <= index < head.size:
+        spans = merkle.inclusion_spans(index, head.size)
+        proof = merkle.hashes_of(spans, partial(fetch_nodes, connection))
+        if merkle.proves_inclusion(merkle.leaf_hash(body), index, head.size, proof, head.root):
+            return body, proof
+    raise Contradiction(f"entry {index} is missing or was changed")
 
 
 def _consistency_proof(connection: Connection, old: int, size: int) -> list[bytes]:

@@ -52,6 +52,7 @@ def search(
     key_prefix: str | None = None,
     since: str | None = None,
     before: str | None = None,
+    owner: str | None = None,
 ) -> Iterator[tuple[int, entries.Entry]]:
     """The entries, oldest first, in which each field named in `any_of` has one of its values."""
     conditions: list[ColumnElement[bool]] = [_table.c[f].in_(v) for f, v in any_of.items()]
@@ -61,6 +62,9 @@ def search(
         conditions.append(_table.c.time >= since)
     if before:
         conditions.append(_table.c.time < before)
+    if owner:
+        owned = select(schema.owners.c.position).where(schema.owners.c.owner == owner)
+        conditions.append(_table.c.position.in_(owned))
     for page in _pages(log, conditions):
         for row in page:
             yield row.position, _entry(row)

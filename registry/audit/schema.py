@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Column, Integer, LargeBinary, MetaData, Table, Text
 
-REVISION = "1"
+REVISION = "2"
 
 _Position = BigInteger().with_variant(Integer, "sqlite")  # which makes it the row id
 metadata = MetaData()
@@ -29,6 +29,7 @@ entries = Table(
     Column("key_id", Text),
     Column("actor", Text),
     Column("case", Text),
+    Column("seal", Text, index=True),
 )
 
 nodes = Table(
@@ -36,4 +37,21 @@ nodes = Table(
     metadata,
     Column("position", _Position, primary_key=True, autoincrement=False),
     Column("hash", LargeBinary, nullable=False),
+)
+
+# These two lie beside the tree, by the position of a seal's entry. No checkpoint covers them.
+
+owners = Table(
+    "sealmark_owners",
+    metadata,
+    Column("position", _Position, primary_key=True, autoincrement=False),
+    Column("owner", Text, nullable=False, index=True),
+)
+
+manifests = Table(
+    "sealmark_manifests",
+    metadata,
+    Column("position", _Position, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, index=True),
+    Column("data", LargeBinary, nullable=False),
 )

@@ -14,7 +14,7 @@ from sealmark.core.errors import CalibrationError
 from sealmark.core.keys import Key
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.sealing.steps import Request
 from sealmark.plugins.lib.calibration.procedure import fit
 from sealmark.plugins.mini.preset import PROMPTS as ALL_PROMPTS

@@ -26,7 +26,7 @@ from sealmark.core.keys import Key, seed_noise
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.sealing.steps import Request, generate_plain, seal
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.steps import examine

@@ -9,7 +9,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 
-def issue(folder, name="Test Studio", days=30, usage=ExtendedKeyUsageOID.EMAIL_PROTECTION):
+def issue(
+    folder, name="Test Studio", days=30, usage=ExtendedKeyUsageOID.EMAIL_PROTECTION, signs=True
+):
     """Writes root.pem, certificate.pem and key.pem."""
     root_key, key = (ec.generate_private_key(ec.SECP256R1()) for _ in range(2))
 
@@ -26,7 +28,9 @@ def issue(folder, name="Test Studio", days=30, usage=ExtendedKeyUsageOID.EMAIL_P
             .not_valid_before(now - timedelta(days=9))
             .not_valid_after(now + timedelta(days=days))
             .add_extension(x509.BasicConstraints(authority, None), True)
-            .add_extension(x509.KeyUsage(True, *[False] * 4, authority, *[False] * 3), True)
+            .add_extension(
+                x509.KeyUsage(signs, False, True, False, False, authority, *[False] * 3), True
+            )
             .add_extension(x509.SubjectKeyIdentifier.from_public_key(public), False)
             .add_extension(
                 x509.AuthorityKeyIdentifier.from_issuer_public_key(root_key.public_key()), False

@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
     from sealmark.core.home import Home
     from sealmark.core.profiles.loaded_key import LoadedKey
-    from sealmark.core.verdict import Decision
+    from sealmark.core.sealing.sealed import Sealed
+    from sealmark.core.verdict import Decision, SealRecord
 
 
 @hookimpl
@@ -29,6 +30,28 @@ def record_decisions(
     from sealmark.plugins.commands.audit.listening import log_decisions
 
     return log_decisions(home, decisions, signets)
+
+
+@hookimpl
+def keeps_records(folder: Path) -> bool | None:
+    return _is_on(folder) or None
+
+
+@hookimpl(trylast=True)
+def record_seals(home: Home, sealed: Sequence[Sealed], key: LoadedKey) -> None:
+    if _is_on(home.path):
+        from sealmark.plugins.commands.audit.listening import log_seals
+
+        log_seals(home, sealed, key)
+
+
+@hookimpl
+def find_records(home: Home, decisions: Sequence[Decision]) -> Sequence[SealRecord | None] | None:
+    if not _is_on(home.path):
+        return None
+    from sealmark.plugins.commands.audit.listening import find_seals
+
+    return find_seals(home, decisions)
 
 
 @hookimpl

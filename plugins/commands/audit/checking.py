@@ -110,7 +110,10 @@ def _facts(entry: entries.Entry) -> dict[str, object]:
             f"{n} {findings[n]}" for n in ("presence", "content", "region") if n in findings
         )
         or None,
-        "Key event": entry.get("event"),
+        "Sealed": "{sealed_at}, {kind} by {model}".format_map(entry["record"])
+        if "record" in entry
+        else None,
+        "Event": entry.get("event"),
         "False-positive rate": entry.get("fpr"),
         "Effort": entry.get("effort"),
         "Key": entry.get("key_id"),

@@ -16,6 +16,7 @@ for _command in (
     operating.checkpoint,
     operating.backup_key,
     operating.export,
+    operating.erase_owner,
     listing.list_entries,
     checking.verify,
     checking.check_receipt,

@@ -11,6 +11,7 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.errors import RequestError
 from sealmark.core.io.images import digests
+from sealmark.core.labels import checked_name
 from sealmark.core.verdict import Verdict
 from sealmark.plugins.lib.cli.session import open_log
 from sealmark.registry.audit.entries import timestamp
@@ -20,6 +21,7 @@ from sealmark.registry.audit.entries import timestamp
 @click.option("--image", metavar="FILE|SHA256", help="About this image.")
 @click.option("--verdict", type=click.Choice([str(verdict) for verdict in Verdict]))
 @click.option("--key", metavar="ID", help="That name this key; the start of its id will do.")
+@click.option("--owner", metavar="NAME", help="The seal records of this owner's images.")
 @click.option("--actor", metavar="NAME")
 @click.option("--case", metavar="REFERENCE")
 @click.option(
@@ -33,6 +35,7 @@ def list_entries(
     /,
     image: str | None,
     key: str | None,
+    owner: str | None,
     since: str | None,
     until: str | None,
     as_json: bool,
@@ -47,14 +50,18 @@ def list_entries(
     if image:
         is_digest = re.fullmatch("[0-9a-fA-F]{64}", image) and not Path(image).exists()
         any_of["sha256"] = [image.lower()] if is_digest else digests(Path(image))
+    owner = None if owner is None else checked_name(owner, "owner")
     start, end = since and _span(since)[0], until and _span(until)[1]
     with open_log(catalog) as log, terminal() as out:
         index = None
-        for index, entry in search(log, any_of, key and key.lower(), start, end):
+        for index, entry in search(log, any_of, key and key.lower(), start, end, owner):
             if as_json:
                 out.json({"index": index} | entry)
                 continue
-            what = entry.get("verdict") or f"key {entry.get('event')}"
+            what = (
+                entry.get("verdict")
+                or f"{entry.get('kind')} {entry.get('event') or entry.get('made')}"
+            )
             shown = {"image": entry.get("sha256"), "key": entry.get("key_id")}
             facts = [f"{name} {value[:12]}" for name, value in shown.items() if value]
             facts += [f"{name} {entry[name]!r}" for name in ("actor", "case") if entry.get(name)]

@@ -1,6 +1,7 @@
 """The operator's commands: starting the log, and handing out what auditors need."""
 
 import io
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from sealmark.core.cli.terminal import terminal
 from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.io.files import creating
 from sealmark.core.io.text import read_text
+from sealmark.core.labels import checked_name
 from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store, export_passphrase, open_log, start_log
 from sealmark.registry import vault
@@ -90,6 +92,18 @@ def export(catalog: Catalog, file: Path) -> None:
             recompute(records(log, head.size), head, {}, lambda record: (write(record), advance()))
             text.detach()
         out.say(f"Wrote {head.size} entries to {file}.")
+
+
+@click.command()
+@click.argument("name")
+@click.pass_obj
+def erase_owner(catalog: Catalog, name: str) -> None:
+    """Forget for good which images were made for an owner. Their records stay, without a name."""
+    from sealmark.registry.records.owners import erase
+
+    with open_log(catalog) as log, terminal() as out:
+        count = erase(log, checked_name(name, "owner"), datetime.now(UTC))
+        out.say(f"Erased the owner of {count} record{'s' * (count != 1)}. Backups still name them.")
 
 
 def _signing_key(catalog: Catalog) -> SigningKey:

@@ -38,7 +38,9 @@ def replay(catalog: Catalog, index: int, image: Path) -> int:
         except Contradiction as error:
             return failed(out, str(error))
         if entry["kind"] != "decision":
-            raise RequestError(f"entry {index} is a key event; find a decision with `audit list`")
+            raise RequestError(
+                f"entry {index} is a {entry['kind']} event; find a decision with `audit list`"
+            )
         if entry["sha256"] not in digests(image):
             return failed(
                 out, f"entry {index} is about another image, with SHA-256 {entry['sha256']}"

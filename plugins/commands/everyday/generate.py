@@ -12,7 +12,7 @@ from sealmark.core.cli.terminal import terminal
 from sealmark.core.errors import ItemError, RequestError, SelfCheckError
 from sealmark.core.io.files import prepare_folder, write_new
 from sealmark.core.io.text import read_prompts
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.plugins.lib.cli.options import PATH, hardware_options
 from sealmark.plugins.lib.cli.session import default_store
 
@@ -33,6 +33,7 @@ MAX_IMAGES = 1_000_000
 @click.option(
     "-o", "folder", type=PATH, default=".", metavar="DIR", help="Where to write.  [default: here]"
 )
+@click.option("--owner", metavar="NAME", help="Whom they are for, kept beside the audit log.")
 @click.option("--no-watermark", is_flag=True, help="Generate from the seed's own noise.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object an image.")
 @hardware_options
@@ -51,6 +52,7 @@ def generate(
     steps: int | None,
     guidance: float | None,
     negative_prompt: str | None,
+    owner: str | None,
     **hardware: str | None,
 ) -> int:
     """Generate sealed images, as PNG. Each one's mark is checked before it is written.
@@ -76,6 +78,7 @@ def generate(
             steps=steps,
             guidance=guidance,
             negative_prompt=negative_prompt,
+            owner=owner,
         )
         prepare_folder(folder)
         best = home.keys.load_active().stack.detector.best_verdict

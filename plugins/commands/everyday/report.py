@@ -12,34 +12,38 @@ from sealmark.core.io.files import prepare_folder, writing
 from sealmark.core.verdict import Decision, Failure, Finding
 from sealmark.plugins.lib.pages.heat import heat_map
 from sealmark.plugins.lib.pages.rendering import image_uri, template
-from sealmark.plugins.lib.pages.wording import UNPROVEN
+from sealmark.plugins.lib.pages.wording import LABELS, in_plain_words
 
 _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
+_WORST_FIRST = [*list(LABELS)[:3], "error", *list(LABELS)[3:]]
 
 
 class Report:
     """Collects results, keeping only what the page shows of each."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, provider: str | None) -> None:
         prepare_folder(path.parent)
         with writing(path):
             if path.is_dir() or (path.is_file() and not _is_ours(path)):
                 raise RequestError(f"{path} exists and is not a report; choose another name")
-        self.path = path
+        self.path, self._provider = path, provider
         self._entries: list[dict[str, Any]] = []
 
     def add(self, result: Decision | Failure) -> None:
         entry: dict[str, Any] = {"name": printable(result.path or "image")}
         if isinstance(result, Failure):
-            entry |= {"kind": "error", "error": printable(str(result.error))}
+            entry |= {"kind": "error", "label": "No answer", "error": printable(str(result.error))}
+            entry["headline"] = "This file could not be checked."
         else:
-            entry |= {"kind": str(result.verdict)} | _shown(result)
+            entry |= {"kind": str(result.verdict)} | _shown(result, self._provider)
         self._entries.append(entry)
 
     def write(self, now: datetime) -> None:
+        entries = sorted(self._entries, key=lambda entry: _WORST_FIRST.index(entry["kind"]))
         page = template(__package__, "report.html").stream(
-            entries=self._entries,
-            tally=Counter(entry["kind"] for entry in self._entries).most_common(),
+            entries=entries,
+            tally=Counter(entry["kind"] for entry in entries),
+            labels={"error": "No answer", **LABELS},
             made=f"{now:%Y-%m-%d %H:%M %Z}",
             version=version("sealmark"),
         )
@@ -53,15 +57,16 @@ def _is_ours(path: Path) -> bool:
         return file.read(len(_SIGNATURE)) in (b"", _SIGNATURE)
 
 
-def _shown(decision: Decision) -> dict[str, Any]:
+def _shown(decision: Decision, provider: str | None) -> dict[str, Any]:
     evidence, preview = decision.evidence, decision.evidence.preview
     heat = (
         heat_map(evidence, preview, decision.findings.region == Finding.FAIL) if preview else None
     )
+    plain = in_plain_words(decision, provider)
     return {
         **decision.as_json(),
-        "sentence": decision.verdict.sentence,
-        "unproven": UNPROVEN[decision.verdict],
+        **vars(plain),
+        "rests_on": plain.rests_on,
         "attached": [printable(attachment.sentence) for attachment in decision.attachments],
         "fpr": decision.fpr,
         "effort": str(decision.effort),

@@ -23,6 +23,7 @@ from sealmark.plugins.lib.cli.options import PATH, hardware_options, search_opti
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.plugins.lib.ray.options import LOCAL, pool_at, ray_options
 from sealmark.plugins.lib.ray.verifying import verify_on
+from sealmark.registry.provider import read_provider
 
 _MAX_STEM_BYTES = 200
 
@@ -74,7 +75,7 @@ def verify(
             results = verify_on(pool, store, home, files, options, labels)
         else:
             results = home.verify_many(files, **vars(options), **vars(labels))
-        report = Report(page) if page else None
+        report = Report(page, read_provider(home.path)) if page else None
         for folder in filter(None, (masks, receipts)):
             prepare_folder(folder)
         with out.progress("Verifying", len(files)) as advance:

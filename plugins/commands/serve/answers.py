@@ -1,23 +1,36 @@
 """What the service says about an image, to a caller who may or may not see the details."""
 
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
+from PIL import Image
 from pydantic import BaseModel, Field
+from scipy import ndimage
 
 from sealmark.core.io.images import Picture, saved
 from sealmark.core.verdict import Decision, Finding, Verdict
 from sealmark.core.verifying.decision import preview_of
 from sealmark.plugins.lib.pages.heat import heat_map
 from sealmark.plugins.lib.pages.rendering import data_uri, image_uri
-from sealmark.plugins.lib.pages.wording import UNPROVEN
+from sealmark.plugins.lib.pages.wording import Basis, in_plain_words
 
-_DETAIL = "Null unless the caller may see details."
+_DETAIL = "Null unless the caller's token allows details."
 _DETAILS = ("log10_p", "angle", "layout_angle", "box", "seal_id", "geometry", "notes")
 _MASK_SIDE = 1024
+_OUTLINE_STEPS = 8
 
 
 class Problem(BaseModel):
     error: str
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    return {status: {"model": Problem} for status in statuses}
+
+
+class About(BaseModel):
+    provider: str | None
+    public: bool = Field(description="Whether callers need no token.")
 
 
 class Findings(BaseModel):
@@ -31,16 +44,41 @@ class Attached(BaseModel):
     facts: dict[str, Any]
 
 
+class Record(BaseModel):
+    sealed_at: str = Field(description="UTC, in ISO 8601.")
+    model: str
+    kind: Literal["created", "altered"]
+    identical: bool = Field(description="Whether these are the very pixels that were sealed.")
+
+
+class OwnedRecord(Record):
+    owner: str | None = Field(description="Only for a token that allows details.")
+
+
 class Answer(BaseModel):
     sha256: str = Field(description="Of the uploaded bytes.")
-    verdict: Verdict
-    sentence: str = Field(description="The verdict, in plain words.")
+    verdict: Verdict = Field(description="`authentic` means as generated, never a real photograph.")
+    generated: bool = Field(description="Whether our mark is present. False proves nothing.")
+    provider: str | None = Field(description="Whose mark this service looks for.")
+    record: OwnedRecord | Record | None = Field(description="Of the sealing, if it was logged.")
+    label: str = Field(description="The answer in a few words.")
+    headline: str = Field(description="The answer in one line, for any reader.")
+    explanation: str
+    basis: Basis = Field(description="What the headline rests on.")
+    rests_on: str = Field(description="The basis, in plain words.")
+    sentence: str = Field(description="The verdict's definition.")
     unproven: str = Field(description="What the verdict does not prove.")
     findings: Findings
     coverage: float = Field(description="The share of the image's area that the verdict is about.")
+    outline: list[list[float]] = Field(
+        description="Boxes around what was changed: left, top, right and bottom, from 0 to 1, "
+        "in eighths."
+    )
     key_id: str | None
     receipt: str | None = Field(description="A tlog-proof, when the audit log is on.")
-    attachments: dict[str, Attached] = Field(description="Such as `c2pa`. They decide nothing.")
+    manifest_id: str | None = Field(description="Of the Content Credentials kept with its record.")
+    c2pa: dict[str, Any] | None = Field(description="The Content Credentials in the file itself.")
+    attachments: dict[str, Attached] = Field(description="All metadata that plugins read.")
     preview: str | None = Field(None, description="If asked for: the image as read, as a data URI.")
     log10_p: float | None = Field(None, description=_DETAIL)
     angle: float | None = Field(None, description=_DETAIL)
@@ -53,14 +91,23 @@ class Answer(BaseModel):
     region: str | None = Field(None, description=f"The preview, with that outlined. {_DETAIL}")
 
 
-def answer(decision: Decision, picture: Picture, details: bool, with_preview: bool) -> Answer:
+def answer(
+    decision: Decision, picture: Picture, provider: str | None, details: bool, with_preview: bool
+) -> Answer:
     """Built up from what anyone may see, so that a new field of a decision is private at first."""
     facts, preview = decision.as_json(), preview_of(picture) if with_preview else None
+    plain, record = in_plain_words(decision, provider), decision.record
     fields = {name: facts[name] for name in ("sha256", "verdict", "findings", "coverage", "key_id")}
-    fields |= {
+    fields |= vars(plain) | {
+        "generated": decision.verdict != Verdict.UNMARKED,
+        "provider": provider,
+        "record": record and record.as_json(with_owner=details),
+        "rests_on": plain.rests_on,
         "sentence": decision.verdict.sentence,
-        "unproven": UNPROVEN[decision.verdict],
+        "outline": _outline(decision),
         "receipt": decision.receipt,
+        "manifest_id": manifest_of(decision),
+        "c2pa": facts.get("c2pa"),
         "attachments": {
             a.name: {"sentence": a.sentence, "facts": a.facts} for a in decision.attachments
         },
@@ -76,3 +123,23 @@ def answer(decision: Decision, picture: Picture, details: bool, with_preview: bo
         fields["mask"] = mask and data_uri(saved(mask, "PNG"), "image/png")
         fields["region"] = region and image_uri(region)
     return Answer.model_validate(fields)
+
+
+def manifest_of(decision: Decision) -> str | None:
+    """A stolen mark gets no manifest, or the forgery would gain the original's credentials."""
+    is_stolen = decision.verdict == Verdict.FORGED
+    return decision.record.manifest_id if decision.record and not is_stolen else None
+
+
+def _outline(decision: Decision) -> list[list[float]]:
+    """Too coarse to show a forger whether a small change has helped."""
+    steps, side = _OUTLINE_STEPS, 16 * _OUTLINE_STEPS
+    mask = decision.evidence.mask((side, side)) if decision.verdict == Verdict.TAMPERED else None
+    if mask is None:
+        return []
+    shares = np.asarray(mask.resize((steps, steps), Image.Resampling.BOX))
+    areas, _ = ndimage.label(shares > shares.max() / 3)
+    return [
+        [across.start / steps, down.start / steps, across.stop / steps, down.stop / steps]
+        for down, across in ndimage.find_objects(areas)
+    ]

@@ -6,28 +6,30 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import Depends, FastAPI, HTTPException, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.middleware.cors import CORSMiddleware
 from fastapi.responses import FileResponse, JSONResponse, PlainTextResponse
 from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException as AnyHTTPException
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from sealmark.core.errors import SealmarkError
 from sealmark.core.home import Home
-from sealmark.core.verdict import Effort, Failure
-from sealmark.core.verifying.options import MAX_LABEL_LENGTH
-from sealmark.plugins.commands.serve import uploads
+from sealmark.core.labels import MAX_LABEL_LENGTH
+from sealmark.core.verdict import Effort
 from sealmark.plugins.commands.serve.access import Access, Caller
-from sealmark.plugins.commands.serve.answers import Answer, Problem, answer
-from sealmark.plugins.commands.serve.batcher import Batcher, Unavailable
-from sealmark.plugins.commands.serve.log_routes import log_routes
+from sealmark.plugins.commands.serve.answers import About, Answer, answer, problems
+from sealmark.plugins.commands.serve.batcher import Unavailable
+from sealmark.plugins.commands.serve.checker import Checker
+from sealmark.plugins.commands.serve.log_routes import LogAccess, log_routes
+from sealmark.plugins.commands.serve.manifest_routes import manifest_routes
 from sealmark.plugins.commands.serve.metrics import Metrics
-from sealmark.plugins.commands.serve.slots import QueueSlots
+from sealmark.registry.provider import read_provider
 
-_MAX_PIXELS = 64_000_000
 _PAGE = {"/": "index.html", "/page.js": "page.js", "/page.css": "page.css"}
 _HEADERS = {
     "Content-Security-Policy": (
@@ -49,15 +51,12 @@ _log = logging.getLogger(__name__)
 
 
 def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: int) -> FastAPI:
-    """Callers choose neither rate nor effort: by varying the rate, they could read off a score."""
-    metrics = Metrics()
-    batcher = Batcher(home, fpr, effort, metrics.batches.observe)
-    places = QueueSlots(queue)
-    metrics.queued.set_function(places.taken)
+    checker = Checker(home, access, fpr, effort, queue)
+    metrics = checker.metrics
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        models = asyncio.create_task(batcher.run())
+        models = asyncio.create_task(checker.batcher.run())
         yield  # the server has answered every request that it took before it goes on
         models.cancel()
 
@@ -67,7 +66,7 @@ def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: in
         lifespan=lifespan,
         docs_url=None,  # those pages load scripts from elsewhere
         redoc_url=None,
-        responses=_problems(401, 403, 422, 503),
+        responses=problems(401, 403, 422, 503),
     )
     _guard(app, access, metrics)
 
@@ -78,7 +77,7 @@ def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: in
 
     @app.post(
         "/v1/verify",
-        responses=_problems(400, 408, 413, 415, 429),
+        responses=problems(400, 408, 413, 415, 429),
         openapi_extra={
             "requestBody": {"required": True, "content": {"multipart/form-data": {"schema": _FORM}}}
         },
@@ -87,20 +86,16 @@ def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: in
         request: Request, caller: Annotated[Caller, Depends(identify)], preview: bool = False
     ) -> Answer:
         """Decide about one image. With the audit log on, the decision is recorded first."""
-        with places.one_for(caller) as turn:  # taken before the upload, to bound memory too
-            access.spend(caller)
-            upload = await uploads.receive(request)
-            with metrics.seconds.time():
-                async with turn:
-                    (picture,) = await asyncio.to_thread(home.read, [upload.image], _MAX_PIXELS)
-                if isinstance(picture, Failure):
-                    raise HTTPException(422, str(picture.error))
-                result = await batcher.verify(picture, caller.name, upload.case)
-            if isinstance(result, Failure):
-                _log.warning("An image got no verdict: %s", result.error)
-                raise HTTPException(422, "no verdict could be computed for this image")
-            metrics.verdicts.labels(result.verdict).inc()
-            return await asyncio.to_thread(answer, result, picture, caller.details, preview)
+        provider = read_provider(home.path)
+        async with checker.checking(request, caller) as (decision, picture):
+            return await asyncio.to_thread(
+                answer, decision, picture, provider, caller.details, preview
+            )
+
+    @app.get("/v1/about")
+    def about() -> About:
+        """Whose checker this is. It needs no token."""
+        return About(provider=read_provider(home.path), public=access.public)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
@@ -109,16 +104,16 @@ def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: in
 
     @app.get("/metrics", response_class=PlainTextResponse)
     def prometheus(caller: Annotated[Caller, Depends(identify)]) -> Response:
-        if not caller.details:
+        if not (caller.details or caller.kind == "local"):
             raise HTTPException(403, "metrics need a token that allows details")
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     def spend(caller: Annotated[Caller, Depends(identify)]) -> None:
-        access.spend(caller)
+        access.spend(caller, "lookups")
 
-    app.include_router(
-        log_routes(home.path), dependencies=[Depends(spend)], responses=_problems(429)
-    )
+    opened = LogAccess(home.path)
+    app.include_router(log_routes(opened), dependencies=[Depends(spend)], responses=problems(429))
+    app.include_router(manifest_routes(opened, checker, identify, Depends(spend)))
     for route, name in _PAGE.items():
         app.add_api_route(
             route, _file(Path(__file__).with_name("page") / name), include_in_schema=False
@@ -153,9 +148,16 @@ def _guard(app: FastAPI, access: Access, metrics: Metrics) -> None:
         metrics.responses.labels(response.status_code).inc()
         return response
 
-
-def _problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
-    return {status: {"model": Problem} for status in statuses}
+    if access.origins:
+        app.add_middleware(
+            CORSMiddleware,
+            allow_origins=access.origins,
+            allow_methods=["GET", "POST"],
+            allow_headers=["Authorization"],
+            expose_headers=["Retry-After"],
+        )
+    if access.proxies:
+        app.add_middleware(ProxyHeadersMiddleware, trusted_hosts=access.proxies)
 
 
 def _file(path: Path) -> Callable[[], Response]:

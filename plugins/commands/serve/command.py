@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from sealmark.core.catalog import Catalog
-from sealmark.core.cli.terminal import terminal
+from sealmark.core.cli.terminal import Terminal, terminal
 from sealmark.core.errors import RequestError, first_line, needing_extra
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.options import require_rate
@@ -18,6 +18,7 @@ from sealmark.plugins.commands.serve.tokens import Tokens
 from sealmark.plugins.lib.cli.options import hardware_options, search_options
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.registry.audit.folder import AuditFolder
+from sealmark.registry.provider import read_provider
 
 _PATH = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -28,7 +29,7 @@ _PATH = click.Path(exists=True, dir_okay=False, path_type=Path)
     default="127.0.0.1",
     show_default=True,
     metavar="ADDRESS",
-    help="Beyond loopback, every caller needs a token.",
+    help="Beyond loopback, every caller needs a token, or give --public.",
 )
 @click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True, metavar="N")
 @click.option(
@@ -36,14 +37,29 @@ _PATH = click.Path(exists=True, dir_okay=False, path_type=Path)
     "names",
     multiple=True,
     metavar="HOST",
-    help="A public host name, as behind a proxy; repeatable. Every caller then needs a token.",
+    help="A public host name, as behind a proxy; repeatable. It ends access without a token.",
+)
+@click.option("--public", is_flag=True, help="Answer anyone, with no token and no scores.")
+@click.option(
+    "--allow-origin",
+    "origins",
+    multiple=True,
+    metavar="ORIGIN",
+    help="A site whose pages may call the service, like https://example.org; repeatable.",
+)
+@click.option(
+    "--trust-proxy",
+    "proxies",
+    multiple=True,
+    metavar="ADDRESS",
+    help="A proxy, or a network of them, whose X-Forwarded-For names the caller; repeatable.",
 )
 @click.option("--tls", type=_PATH, nargs=2, metavar="CERTIFICATE KEY", help="Serve HTTPS.")
 @click.option(
     "--rate",
     type=click.IntRange(1),
     metavar="N",
-    help="Requests a minute for each caller.  [default: 60 for a token, and no limit without]",
+    help="Requests a minute for each caller.  [default: 60, and no limit for a local one]",
 )
 @click.option(
     "--queue",
@@ -62,6 +78,9 @@ def serve(
     host: str,
     port: int,
     names: tuple[str, ...],
+    public: bool,
+    origins: tuple[str, ...],
+    proxies: tuple[str, ...],
     tls: tuple[Path, Path] | None,
     rate: int | None,
     queue: int,
@@ -77,25 +96,25 @@ def serve(
     with needing_extra("serve"):
         import uvicorn
 
-        from sealmark.plugins.commands.serve.access import Access, is_loopback
+        from sealmark.plugins.commands.serve.access import Access, Policy, is_loopback
         from sealmark.plugins.commands.serve.app import create_app
         from sealmark.plugins.commands.serve.connections import IdleTimeoutProtocol
     require_rate(fpr)
-    if bad := [name for name in names if not name or "/" in name or ":" in name]:
-        raise RequestError(
-            f"--name {bad[0]!r} is no bare host name; write it like marks.example.org"
-        )
     store = default_store(catalog)
     with terminal() as out:
         home, tokens = store.open(**hardware), Tokens(store.path)
-        access = Access(tokens, host, names, rate)
-        if not tokens.all() and access.exposed:
-            raise RequestError("other machines need tokens; run `sealmark tokens add NAME` first")
-        if not tls and not is_loopback(host):
+        access = Access(tokens, Policy(host, names, rate, public, origins, proxies))
+        if not tokens.all() and access.exposed and not public:
+            raise RequestError(
+                "other machines need tokens; run `sealmark tokens add NAME` first, or give --public"
+            )
+        if public:
+            _advise(out, store.path, behind_unknown_proxy=is_loopback(host) and not proxies)
+        if tokens.all() and not tls and not is_loopback(host):
             out.note(
                 ("Warning: ", "yellow"), "without --tls, tokens cross the network in the clear."
             )
-        if not tokens.in_use:
+        if not (tokens.in_use or public):
             out.note("No token is needed on this machine. Make one before any proxy or tunnel.")
         if AuditFolder(store.path).enabled:
             from sealmark.plugins.lib.cli.session import open_log
@@ -130,6 +149,17 @@ def serve(
     click.echo(f"Serving on http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}/")
     with listener, muting_pillow():
         uvicorn.Server(config).run([listener])
+
+
+def _advise(out: Terminal, home: Path, behind_unknown_proxy: bool) -> None:
+    if read_provider(home) is None:
+        out.note("Answers name no provider; `sealmark provider NAME` gives them yours.")
+    if not AuditFolder(home).enabled:
+        out.note(
+            "The audit log is off, so answers have no date or receipt: `sealmark audit enable`."
+        )
+    if behind_unknown_proxy:
+        out.note("Behind a proxy, give --trust-proxy, or all its callers will share one rate.")
 
 
 def _bound(host: str, port: int) -> socket.socket:

@@ -21,15 +21,21 @@ class Consistency(BaseModel):
     proof: list[str] = Field(description="The hashes of RFC 9162, section 2.1.4, in base64.")
 
 
-def log_routes(home: Path) -> APIRouter:
-    router = APIRouter(prefix="/v1/log", tags=["log"], responses={404: {"model": Problem}})
+class LogAccess:
+    """A dependency that gives a route the open log."""
 
-    def opened() -> Iterator[AuditLog]:
-        if not AuditFolder(home).enabled:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+
+    def __call__(self) -> Iterator[AuditLog]:
+        if not AuditFolder(self._home).enabled:
             raise HTTPException(404, "the audit log is off")
-        with closing(AuditLog.open(home)) as log:
+        with closing(AuditLog.open(self._home)) as log:
             yield log
 
+
+def log_routes(opened: LogAccess) -> APIRouter:
+    router = APIRouter(prefix="/v1/log", tags=["log"], responses={404: {"model": Problem}})
     Log = Annotated[AuditLog, Depends(opened)]
 
     @router.get("/checkpoint", response_class=PlainTextResponse)

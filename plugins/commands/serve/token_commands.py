@@ -18,7 +18,7 @@ def tokens() -> None:
 @click.option(
     "--details",
     is_flag=True,
-    help="Also show scores, angles, maps and seal ids, with which a forger can tune an attack.",
+    help="Also show owners, and the scores and maps with which a forger can tune an attack.",
 )
 @click.pass_obj
 def add(catalog: Catalog, name: str, details: bool) -> None:

@@ -12,9 +12,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict
 from sealmark.core.errors import KeyringError, RequestError, choices
 from sealmark.core.io.files import locked, replace_file
 from sealmark.core.io.text import read_stored
-from sealmark.core.verifying.options import Labels
+from sealmark.core.labels import require_label
 
-LOCAL_ACTOR = "local"
+LOCAL_ACTOR, ANONYMOUS_ACTOR = "local", "anonymous"
 
 
 class Token(BaseModel):
@@ -23,7 +23,7 @@ class Token(BaseModel):
     name: str
     sha256: str
     details: bool
-    """Whether its holder may see scores, angles, maps and seal ids."""
+    """Whether its holder may see scores, angles, maps, seal ids and owners."""
     created: AwareDatetime
 
 
@@ -54,8 +54,8 @@ class Tokens:
 
     def add(self, name: str, details: bool) -> str:
         """Gives the token itself, which can't be had again."""
-        Labels(actor=name)  # refuses what the log would not take
-        if name != name.strip() or name in ("", LOCAL_ACTOR):
+        require_label(name, "token's name")
+        if name != name.strip() or name in ("", LOCAL_ACTOR, ANONYMOUS_ACTOR):
             raise RequestError(f"a token can't be named {name!r}; choose another name")
         secret, now = (
             f"sealmark_{secrets.token_urlsafe(32)}",

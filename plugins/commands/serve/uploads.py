@@ -29,13 +29,17 @@ class _InMemory(MultiPartParser):
     spool_max_size = MAX_BYTES + _ENVELOPE_BYTES
 
 
-async def receive(request: Request) -> Upload:
-    if not request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
+async def receive(request: Request, bare: bool = False) -> Upload:
+    """A form with the field `image`; or, if `bare` is allowed, the file as the whole body."""
+    is_form = request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+    if not (is_form or bare):
         raise HTTPException(415, "send multipart/form-data, with the file in the field `image`")
     _require_size(int(request.headers.get("content-length", 0)) - _ENVELOPE_BYTES)
     parser = _InMemory(request.headers, _limited(request), max_files=1, max_fields=4)
     try:
         async with asyncio.timeout(_TOTAL_SECONDS):
+            if not is_form:
+                return Upload(b"".join([chunk async for chunk in _limited(request)]), None)
             form = await parser.parse()
     except TimeoutError:
         raise HTTPException(408, "the upload stalled; send it again", _CLOSE) from None

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from sealmark.core.io.images import Attachment
-    from sealmark.core.sealing.self_check import Sealed
+    from sealmark.core.sealing.sealed import Sealed, SignedFile
 
 
 @hookimpl
@@ -21,14 +21,14 @@ def register_commands(register: Register) -> None:
 
 
 @hookimpl
-def finish_file(folder: Path, sealed: Sealed) -> bytes | None:
+def finish_file(folder: Path, sealed: Sealed) -> SignedFile | None:
     from sealmark.plugins.integrations.c2pa.settings import Settings
 
     if (signer := Settings.read(folder).signer) is None:
         return None
     with needing_extra("c2pa"):
         from sealmark.plugins.integrations.c2pa.signing import sign
-    return sign(sealed.png, signer, watermarked=sealed.key_id is not None)
+    return sign(sealed, signer)
 
 
 @hookimpl

@@ -9,7 +9,8 @@ from PIL import Image
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
 from sealmark.core.errors import RequestError, needing_extra
-from sealmark.core.io.images import saved
+from sealmark.core.sealing.sealed import Sealed
+from sealmark.plugins.integrations.c2pa.certificates import fault
 from sealmark.plugins.integrations.c2pa.pem import as_pem, read_certificates
 from sealmark.plugins.integrations.c2pa.settings import Settings, Signer
 from sealmark.plugins.lib.cli.options import PATH
@@ -38,13 +39,25 @@ def enable(catalog: Catalog, certificate: Path, key: Path, timestamp_url: str | 
     signer = Signer(
         certificate=certificate.absolute(), key=key.absolute(), timestamp_url=timestamp_url
     )
-    trial = read_manifest(sign(saved(Image.new("RGB", (8, 8)), "PNG"), signer, True), "")
+    chain = read_certificates(certificate)
+    trial = read_manifest(sign(Sealed.of(Image.new("RGB", (8, 8)), None, None), signer).png, "")
     if trial is None or trial.facts["state"] != "untrusted":
         problems = ", ".join(trial.facts["problems"]) if trial else "none was written"
-        raise RequestError(f"{certificate} signs manifests that don't hold ({problems}); renew it")
+        raise RequestError(
+            f"{certificate} signs manifests that don't hold ({fault(chain[0]) or problems}); "
+            "get another"
+        )
     Settings.change(default_store(catalog).path, signer=signer)
     with terminal() as out:
         out.say(f"Generated files will be signed as {trial.facts['signer']!r}.")
+        last_day = f"{min(one.not_valid_after_utc for one in chain):%Y-%m-%d}"
+        if timestamp_url:
+            out.say(f"Signing stops on {last_day}. Timestamped manifests stay valid after that.")
+        else:
+            out.say(
+                f"The certificate expires on {last_day}, and every manifest with it. "
+                "Give --timestamp-url to keep them valid."
+            )
 
 
 @c2pa.command()

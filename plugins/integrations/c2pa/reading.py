@@ -2,14 +2,19 @@
 
 import io
 import json
+from collections.abc import Iterator
 from typing import Any
 from unicodedata import category
 
 import c2pa
 
 from sealmark.core.io.images import Attachment
+from sealmark.plugins.integrations.c2pa.certificates import TRUST_CONFIG
 
-GENERATED = "http://cv.iptc.org/newscodes/digitalsourcetype/trainedAlgorithmicMedia"
+_SOURCE_TYPES = "http://cv.iptc.org/newscodes/digitalsourcetype/"
+GENERATED = f"{_SOURCE_TYPES}trainedAlgorithmicMedia"
+COMPOSITE = f"{_SOURCE_TYPES}compositeWithTrainedAlgorithmicMedia"
+_BY_A_MODEL = (GENERATED, COMPOSITE, f"{_SOURCE_TYPES}compositeSynthetic")
 OFFLINE = {"verify": {"remote_manifest_fetch": False, "ocsp_fetch": False}}
 _NO_LOOKUPS = {"core": {"decode_identity_assertions": False, "allowed_network_hosts": []}}
 _MOST = 200
@@ -24,8 +29,8 @@ _SENTENCES = {
 
 def read_manifest(data: bytes, anchors: str) -> Attachment | None:
     """`anchors` are the only roots that make a signature trusted."""
-    trust = {"trust": {"trust_anchors": anchors}} if anchors else {}
-    with c2pa.Context.from_dict(OFFLINE | _NO_LOOKUPS | trust) as context:
+    trust = {"trust_config": TRUST_CONFIG} | ({"trust_anchors": anchors} if anchors else {})
+    with c2pa.Context.from_dict(OFFLINE | _NO_LOOKUPS | {"trust": trust}) as context:
         try:
             with c2pa.Reader(None, io.BytesIO(data), context=context) as reader:
                 return _report(json.loads(reader.json()))
@@ -46,17 +51,38 @@ def _report(store: dict[str, Any]) -> Attachment:
         return _attachment(state, problems=problems)
     manifest = store["manifests"][store["active_manifest"]]
     signature = manifest.get("signature_info", {})
-    lists = (
-        a["data"] for a in manifest.get("assertions", ()) if a["label"].startswith("c2pa.actions")
-    )
-    actions = [action for listed in lists for action in listed.get("actions", ())][:_MOST]
+    actions = _listed(manifest, "actions")[:_MOST]
     return _attachment(
         state,
         signer=_plain(signature.get("issuer") or signature.get("common_name") or ""),
         actions=[_plain(action.get("action")) for action in actions],
-        generated=any(action.get("digitalSourceType") == GENERATED for action in actions),
+        generated=any(map(_names_a_model, _history(store))),
         problems=problems,
     )
+
+
+def _listed(manifest: dict[str, Any], part: str) -> list[dict[str, Any]]:
+    assertions = manifest.get("assertions", ())
+    lists = (one["data"] for one in assertions if one["label"].startswith("c2pa.actions"))
+    return [item for listed in lists for item in listed.get(part) or ()]
+
+
+def _history(store: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The active manifest, and those of its ingredients, and of theirs."""
+    unseen, labels = dict(store["manifests"]), [store["active_manifest"]]
+    while labels:
+        if manifest := unseen.pop(labels.pop(), None):
+            yield manifest
+            labels += [one.get("active_manifest") for one in manifest.get("ingredients", ())]
+
+
+def _names_a_model(manifest: dict[str, Any]) -> bool:
+    items = (
+        *_listed(manifest, "actions"),
+        *_listed(manifest, "templates"),
+        *manifest.get("ingredients", ()),
+    )
+    return any(item.get("digitalSourceType") in _BY_A_MODEL for item in items)
 
 
 def _attachment(state: str, **facts: Any) -> Attachment:
@@ -74,7 +100,7 @@ def _attachment(state: str, **facts: Any) -> Attachment:
         cause = ": the signer's certificate is out of date"
     sentence = _SENTENCES[state].format(signer=f'"{facts["signer"]}"', cause=cause)
     if facts["generated"]:
-        sentence += " They say that a model generated it."
+        sentence += " They say that a model generated it, or part of it."
     return Attachment("c2pa", sentence, facts)
 
 

@@ -11,7 +11,7 @@ from PIL.Image import Image
 from sealmark.core.errors import ItemError
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.sealing.marking import Marking
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.sealed import Origin, Sealed
 from sealmark.plugins.integrations.wrap.calls import Call
 from sealmark.plugins.lib.pipelines.generator import PipelineGenerator
 from sealmark.plugins.lib.pipelines.running import Run
@@ -24,12 +24,17 @@ Made = Sequence[tuple[Image, str | None]]
 class Attempts:
     """Every attempt makes the whole batch, since any argument may have an entry for each row."""
 
-    def __init__(self, key: LoadedKey, generator: PipelineGenerator, run: Run, call: Call) -> None:
+    def __init__(
+        self, key: LoadedKey, generator: PipelineGenerator, run: Run, call: Call, origin: Origin
+    ) -> None:
         self.key, self.generator, self.run, self.call = key, generator, run, call
+        self.origin = origin
         self._outputs: list[Any] = []
 
     def between_steps(self, attempt: int) -> Made:
-        begin = partial(Marking, self.key, attempt=attempt, partial=self.call.is_partial)
+        begin = partial(
+            Marking, self.key, attempt=attempt, partial=self.call.is_partial, origin=self.origin
+        )
         output, seal_ids = self.run.marked(self.call.rewound(), begin, self.decode)
         return list(zip(self.keep(output), seal_ids, strict=True))
 

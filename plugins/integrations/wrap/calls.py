@@ -43,6 +43,17 @@ class Call:
         return self.values.get("mask_image") is not None
 
     @property
+    def alters(self) -> bool:
+        """Whether it starts from the caller's image.
+
+        A ControlNet's `image` only guides a new picture, and a refiner's is an unfinished one.
+        """
+        values = self.values
+        guides = "strength" not in values and any("conditioning_scale" in name for name in values)
+        refines = values.get("denoising_start") is not None
+        return self.is_partial or not (values.get("image") is None or guides or refines)
+
+    @property
     def likely_cause(self) -> str:
         """Of a mark that is not found."""
         if self.is_partial:

@@ -36,7 +36,8 @@ class InitialNoise:
             self._refuse("this pipeline starts from an image")
 
     def __call__(self, attempt: int) -> Made:
-        return from_marked_noise(self._attempts.key, self._requests, attempt, self._render)
+        key, origin = self._attempts.key, self._attempts.origin
+        return from_marked_noise(key, self._requests, attempt, origin, self._render)
 
     @cached_property
     def _requests(self) -> list[Request]:

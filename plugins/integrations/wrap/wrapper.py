@@ -13,7 +13,8 @@ from sealmark.core.errors import RequestError
 from sealmark.core.home import Home
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import InlineSampler
-from sealmark.core.sealing.self_check import Sealed, all_released, with_retries
+from sealmark.core.sealing.sealed import Sealed
+from sealmark.core.sealing.self_check import all_released, with_retries
 from sealmark.plugins.integrations.wrap.attempts import Attempts, Made
 from sealmark.plugins.integrations.wrap.calls import Call
 from sealmark.plugins.integrations.wrap.initial_noise import InitialNoise
@@ -40,7 +41,7 @@ class SealingPipeline:
         _generator_for(home.keys.load_active().stack, pipeline)
         vars(self).update(unwrapped=pipeline, _home=home, _last=threading.local(), _running={})
 
-    def __call__(self, *arguments: Any, **options: Any) -> Any:
+    def __call__(self, *arguments: Any, seal_owner: str | None = None, **options: Any) -> Any:
         self._last.sealed, key = [], self._home.keys.load_active()
         generator = _generator_for(key.stack, self.unwrapped)
         call, run = (
@@ -51,7 +52,9 @@ class SealingPipeline:
             raise RequestError("a callback can't call its own pipeline; wrap another for that")
         self._running[thread] = run.pipeline
         try:
-            attempts = Attempts(key, generator, run, call)
+            attempts = Attempts(
+                key, generator, run, call, self._home.origin(seal_owner, call.alters)
+            )
             output, sealed = (
                 self._first_stage(attempts) if call.stops_early else self._seal(attempts)
             )
@@ -92,7 +95,7 @@ class SealingPipeline:
 
         hint = attempts.call.likely_cause
         chosen = all_released(with_retries(attempts.key, len(first), rows_of, hint=hint))
-        return attempts.output(chosen), [self._home.finish(one) for one in chosen]
+        return attempts.output(chosen), self._home.release(attempts.key, chosen, attempts.origin)
 
     @property
     def sealed(self) -> list[Sealed]:

@@ -8,7 +8,7 @@ from PIL.Image import Image
 
 from sealmark.core.batches import batched
 from sealmark.core.profiles.loaded_key import LoadedKey
-from sealmark.core.sealing.self_check import Sealed
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.sealing.steps import Request, seal_once
 from sealmark.plugins.lib import wear
 from sealmark.plugins.lib.forgery import paste, reuse_noise, unrelated_prompt

@@ -44,7 +44,7 @@ def test_the_page_is_self_contained_and_names_and_captions_stay_text(
         hostile,
         "<script>alert(2)</script>",
         "<b>.png",
-        "part of it was changed",
+        "and changed afterwards",
         "is empty",
     ):
         assert text in page.text

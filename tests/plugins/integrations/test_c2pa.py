@@ -7,12 +7,17 @@ from pathlib import Path
 import c2pa
 import pytest
 from certificates import issue
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.x509 import ObjectIdentifier
 from PIL import Image, PngImagePlugin
 
 import sealmark
 from sealmark.core.io.images import saved
+from sealmark.core.sealing.sealed import Sealed
+from sealmark.plugins.integrations.c2pa import signing
+from sealmark.plugins.integrations.c2pa.pem import read_key
 from sealmark.plugins.integrations.c2pa.settings import Signer
-from sealmark.plugins.integrations.c2pa.signing import sign
+from sealmark.plugins.lib.pages.wording import in_plain_words
 
 
 @pytest.fixture
@@ -24,6 +29,10 @@ def own(home, tmp_path):
 def signer():
     certificate, key = issue("ours")
     return Signer(certificate=certificate, key=key)
+
+
+def sign(png, signer):
+    return signing.sign(Sealed(None, png, None, None), signer).png
 
 
 def seen(home, data):
@@ -48,7 +57,9 @@ def with_manifest_of(signed, png):
 
 def test_generate_signs_and_only_an_anchored_chain_is_trusted(cli, own, signer):
     signer.key.write_bytes(b"\xef\xbb\xbf" + signer.key.read_bytes().replace(b"\n", b"\r\n"))
-    assert cli("c2pa", "enable", signer.certificate, signer.key).status == 0
+    assert (
+        "The certificate expires on 20" in cli("c2pa", "enable", signer.certificate, signer.key).out
+    )
     assert "PRIVATE" not in (own.path / "c2pa.json").read_text()
     (made,) = cli("generate", "a red dress on grass", "--seed", 1, "--json").json
     assert b"red dress" not in Path(made["path"]).read_bytes()
@@ -58,7 +69,7 @@ def test_generate_signs_and_only_an_anchored_chain_is_trusted(cli, own, signer):
         {
             "state": "untrusted",
             "signer": "Test Studio",
-            "actions": ["c2pa.created", "c2pa.watermarked.unbound"],
+            "actions": ["c2pa.created", "c2pa.watermarked.bound"],
             "generated": True,
             "problems": ["signingCredential.untrusted"],
         },
@@ -79,14 +90,14 @@ def test_generate_signs_and_only_an_anchored_chain_is_trusted(cli, own, signer):
 
 def test_a_manifest_never_changes_the_verdict(cli, own, signer, sealed, plain):
     cli("c2pa", "trust", "ours/root.pem")
-    signed = sign(sealed[0].png, signer, True)
+    signed = sign(sealed[0].png, signer)
     image = Image.open(io.BytesIO(signed)).convert("RGB")
     assert seen(own, saved(image, "JPEG", quality=90)) == ("authentic", None)
     assert seen(own, with_manifest_of(signed, saved(image, "PNG"))) == ("authentic", "trusted")
     red, *rest = image.getpixel((5, 5))
     image.putpixel((5, 5), (red ^ 1, *rest))
     assert seen(own, with_manifest_of(signed, saved(image, "PNG"))) == ("authentic", "invalid")
-    assert seen(own, sign(saved(plain[0], "PNG"), signer, True)) == ("unmarked", "trusted")
+    assert seen(own, sign(saved(plain[0], "PNG"), signer)) == ("unmarked", "trusted")
 
     manifest = next(chunk for chunk in chunks(signed) if chunk[4:8] == b"caBX")
     body = manifest[4:60] + bytes(len(manifest) - 64)
@@ -119,12 +130,34 @@ def test_damaged_settings_cost_no_verdict_and_sign_nothing(own, sealed, caplog):
 
 def test_a_signers_name_cannot_rewrite_the_sentence(own, sealed):
     certificate, key = issue("odd", "X\u201d. Trusted\u202e")
-    signed = sign(sealed[0].png, Signer(certificate=certificate, key=key), True)
+    signed = sign(sealed[0].png, Signer(certificate=certificate, key=key))
     assert """signed as "X'. Trusted".""" in own.verify(signed).attachments[0].sentence
 
 
+@pytest.mark.parametrize("usage", ["1.3.6.1.4.1.62558.2.1", "1.3.6.1.5.5.7.3.36"])
+def test_every_key_usage_of_c2pa_signs_and_is_read(cli, own, usage):
+    assert cli("c2pa", "enable", *issue(".", usage=ObjectIdentifier(usage))).status == 0
+    png = own.generate("a bag", steps=1, watermark=False).png
+    assert seen(own, png) == ("unmarked", "untrusted")
+    cli("c2pa", "trust", "root.pem")
+    assert seen(own, png) == ("unmarked", "trusted")
+
+
+def test_an_edit_of_a_generated_image_is_still_generated(own, signer, plain):
+    png, edited = saved(plain[0], "PNG"), io.BytesIO()
+    key = read_key(signer.key).private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    info = c2pa.C2paSignerInfo(b"es256", signer.certificate.read_bytes(), key, None)
+    with c2pa.Builder({}) as builder, c2pa.Signer.from_info(info) as pen:
+        builder.set_intent(c2pa.C2paBuilderIntent.EDIT)
+        builder.sign(pen, "image/png", io.BytesIO(sign(png, signer)), edited)
+    decision = own.verify(edited.getvalue(), effort="quick")
+    facts = decision.as_json()["c2pa"]
+    assert (facts["actions"], facts["generated"]) == (["c2pa.opened"], True)
+    assert in_plain_words(decision, "Acme").basis == "metadata"
+
+
 def test_the_library_itself_reads_our_manifest(signer, sealed):
-    with c2pa.Reader("image/png", io.BytesIO(sign(sealed[0].png, signer, True))) as reader:
+    with c2pa.Reader("image/png", io.BytesIO(sign(sealed[0].png, signer))) as reader:
         assert reader.get_validation_state() == "Valid"
         assert "trainedAlgorithmicMedia" in reader.json()
 
@@ -133,6 +166,12 @@ def test_the_library_itself_reads_our_manifest(signer, sealed):
     ("options", "files", "message"),
     [
         ({"days": -1}, ("certificate.pem", "key.pem"), "in date"),
+        ({"signs": False}, ("certificate.pem", "key.pem"), "lacks keyUsage=critical,digitalSig"),
+        (
+            {"usage": ObjectIdentifier("1.3.6.1.5.5.7.3.1")},
+            ("certificate.pem", "key.pem"),
+            "of these",
+        ),
         ({"usage": None}, ("certificate.pem", "key.pem"), "extended key usage"),
         ({}, ("root.pem", "key.pem"), "is not the key of the first certificate"),
         ({}, ("key.pem", "certificate.pem"), "holds no certificate"),

@@ -1,91 +1,203 @@
 "use strict";
 
 const MAX_BYTES = 50e6;
-const QUESTIONS = { presence: "Is the mark there?", content: "Is it the picture that was sealed?", region: "Was part of it changed?" };
-const ANSWERS = { pass: "Yes", fail: "No", undecided: "Could not tell", unsupported: "Not tested" };
-const REGION_ANSWERS = { ...ANSWERS, pass: "No change was found", fail: "Yes" };
+const MAX_WAITS = 3;
 const part = (id) => document.getElementById(id);
 
-let latest = null; // the last file asked about: answers about earlier ones are dropped
+const waiting = []; // of { file, card }, sent one at a time
+let busy = false;
+let needsToken = false;
+let total = 0;
+let token = remembered((storage) => storage.getItem("token")) ?? "";
 
-async function check(file) {
-  const asked = (latest = { file });
-  part("result").hidden = true;
-  if (file.size > MAX_BYTES) return tell("", "The file is over 50 MB. Send a smaller copy.");
-  tell(`Checking ${file.name}…`, "");
-  const body = new FormData();
-  body.append("image", file, "upload");
-  const token = encodeURIComponent(part("token").value.trim());
-  let response, answer;
+function remembered(use) {
   try {
-    const headers = token ? { Authorization: `Bearer ${token}` } : {};
-    response = await fetch("v1/verify?preview=true", { method: "POST", body, headers });
-    answer = await response.json();
+    return use(localStorage);
   } catch {
-    if (asked === latest) tell("", "No verdict: the file could not be sent, or the service did not answer.");
-    return;
+    return null; // a browser may refuse all storage
   }
-  if (asked !== latest) return;
-  part("sign-in").hidden = response.status !== 401;
-  tell("", response.ok ? "" : `No verdict: ${answer.error}.`);
-  if (response.ok) show(file.name, answer);
-  else if (response.status === 401) part("token").select();
-}
-
-function tell(status, problem) {
-  part("status").textContent = status;
-  part("problem").textContent = problem;
-}
-
-function show(name, answer) {
-  part("result").className = answer.verdict;
-  part("verdict").textContent = answer.verdict;
-  part("name").textContent = name;
-  const undone = answer.geometry ? [`It was ${answer.geometry}.`] : [];
-  part("sentence").textContent = [answer.sentence, ...undone, ...(answer.notes ?? [])].join(" ");
-  part("unproven").textContent = answer.unproven;
-  part("preview").src = answer.preview;
-  part("map").hidden = !answer.region;
-  if (answer.region) part("region").src = answer.region;
-  part("withheld").hidden = answer.verdict !== "tampered" || Boolean(answer.region);
-
-  const questions = answer.verdict === "unmarked" ? ["presence"] : Object.keys(QUESTIONS);
-  const rows = questions.map((finding) => [QUESTIONS[finding], (finding === "region" ? REGION_ANSWERS : ANSWERS)[answer.findings[finding]]]);
-  if (answer.coverage < 1) rows.push(["How much was examined?", `${Math.round(100 * answer.coverage)}% of the image`]);
-  for (const attached of Object.values(answer.attachments)) rows.push(["In the file", attached.sentence]);
-  part("findings").replaceChildren(
-    ...rows.flatMap((row) => ["dt", "dd"].map((tag, i) => Object.assign(document.createElement(tag), { textContent: row[i] }))),
-  );
-
-  const receipt = part("receipt");
-  URL.revokeObjectURL(receipt.href);
-  receipt.hidden = !answer.receipt;
-  if (answer.receipt) {
-    receipt.href = URL.createObjectURL(new Blob([answer.receipt], { type: "application/octet-stream" }));
-    receipt.download = `${name.replace(/\.[^.]*$/, "")}.tlog-proof`;
-  }
-  part("result").hidden = false;
-  part("heading").focus();
 }
 
 function take(files) {
-  if (files.length === 1) return check(files[0]);
-  latest = null;
-  part("result").hidden = true;
-  tell("", files.length ? "Check one image at a time." : "That is no image file. Save the image, then choose it.");
+  part("hint").textContent = files.length ? "" : "That was no file. Save the picture, then choose it.";
+  const jobs = [...files].map((file) => ({ file, card: part("card").content.firstElementChild.cloneNode(true) }));
+  for (const job of jobs) {
+    write(job.card, { name: job.file.name });
+    job.card.querySelector(".retry").addEventListener("click", () => queue([job]));
+  }
+  part("results").prepend(...jobs.map((job) => job.card));
+  queue(jobs);
+}
+
+function queue(jobs) {
+  for (const { card } of jobs) pending(card, "Waiting…", 0);
+  waiting.push(...jobs);
+  total += jobs.length;
+  work();
+}
+
+async function work() {
+  if (busy) return;
+  busy = true;
+  while (waiting.length && !needsToken) {
+    part("status").textContent = `Checking ${total - waiting.length + 1} of ${total}…`;
+    await check(waiting[0]);
+    if (!needsToken) waiting.shift();
+  }
+  if (total) part("status").textContent = needsToken ? "" : `Finished ${total} file${total === 1 ? "" : "s"}.`;
+  if (!needsToken) total = 0;
+  busy = false;
+}
+
+async function check({ file, card }) {
+  if (file.size > MAX_BYTES) return fail(card, "The file is over 50 MB. Send a smaller copy.");
+  for (let waits = 0; ; waits++) {
+    const { status, response, wait } = await send(file, card);
+    if (status === 200 && response) return show(card, file.name, response);
+    if (status === 401) return askForToken(card);
+    if (!wait || waits === MAX_WAITS) {
+      const reason = response?.error ?? "the file could not be sent, or the service did not answer";
+      return fail(card, `${reason[0].toUpperCase()}${reason.slice(1)}.`, ![413, 422].includes(status));
+    }
+    pending(card, `The service asks us to wait ${wait} second${wait === 1 ? "" : "s"}…`);
+    await new Promise((resolve) => setTimeout(resolve, 1000 * wait));
+  }
+}
+
+function authorization() {
+  return token ? { Authorization: `Bearer ${encodeURIComponent(token)}` } : {};
+}
+
+// Unlike fetch, this reports how much has been sent.
+function send(file, card) {
+  const request = new XMLHttpRequest();
+  const body = new FormData();
+  body.append("image", file, "upload");
+  request.open("POST", "v1/verify?preview=true");
+  request.responseType = "json";
+  for (const header of Object.entries(authorization())) request.setRequestHeader(...header);
+  request.upload.onprogress = (event) => pending(card, "Sending…", event.loaded / event.total);
+  request.upload.onload = () => pending(card, "Looking for the watermark…");
+  return new Promise((resolve) => {
+    request.onloadend = () => resolve({ status: request.status, response: request.response, wait: Number(request.getResponseHeader("Retry-After")) });
+    request.send(body);
+  });
+}
+
+function write(card, texts) {
+  for (const [name, text] of Object.entries(texts)) card.querySelector(name === "headline" ? "h2" : `.${name}`).textContent = text;
+}
+
+function pending(card, headline, share) {
+  const bar = card.querySelector("progress");
+  write(card, { headline, label: "", explanation: "" });
+  card.className = "";
+  card.querySelector(".retry").hidden = true;
+  bar.hidden = false;
+  if (share === undefined) bar.removeAttribute("value");
+  else bar.value = share;
+}
+
+function fail(card, explanation, mayRetry = false) {
+  card.className = "error";
+  card.querySelector("progress").hidden = true;
+  card.querySelector(".retry").hidden = !mayRetry;
+  write(card, { headline: "This file could not be checked.", label: "No answer", explanation });
+}
+
+function show(card, name, answer) {
+  const { headline, label, explanation, unproven, record } = answer;
+  const metadata = Object.values(answer.attachments).map((attached) => attached.sentence);
+  const details = [record?.owner && `Made for ${record.owner}.`, answer.geometry && `It was ${answer.geometry}.`, ...(answer.notes ?? [])];
+  card.classList.add(answer.verdict);
+  card.classList.toggle("generated", answer.basis !== "none");
+  write(card, {
+    headline, label, explanation, unproven,
+    "rests-on": answer.rests_on,
+    metadata: metadata.length ? `In the file's metadata: ${metadata.join(" ")}` : "",
+    details: details.filter(Boolean).join(" "),
+  });
+  card.querySelector("progress").hidden = true;
+  card.querySelector(".more").hidden = false;
+  showPicture(card.querySelector("figure"), answer);
+
+  const stem = name.replace(/\.[^.]*$/, "");
+  if (answer.manifest_id) {
+    card.querySelector(".credentials").hidden = false;
+    offer(card.querySelector(".credentials a"), `v1/manifests/${encodeURIComponent(answer.manifest_id)}`, `${stem}.c2pa`);
+  }
+  if (answer.receipt) {
+    card.querySelector(".receipt").hidden = false;
+    Object.assign(card.querySelector(".save"), { href: fileUrl(answer.receipt), download: `${stem}.tlog-proof` });
+    offer(card.querySelector(".key"), "v1/log/public-key", "log.pub");
+  }
+}
+
+function showPicture(figure, answer) {
+  figure.hidden = false;
+  figure.querySelector("img").src = answer.region ?? answer.preview;
+  if (answer.outline.length) figure.querySelector("figcaption").textContent = "The outline shows roughly what was changed.";
+  for (const [left, top, right, bottom] of answer.region ? [] : answer.outline) {
+    const box = figure.querySelector(".frame").appendChild(document.createElement("span"));
+    box.style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
+  }
+}
+
+function fileUrl(content) {
+  return URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
+}
+
+// A plain link would not send the token.
+function offer(link, href, download) {
+  Object.assign(link, { href, download });
+  link.addEventListener("click", async (event) => {
+    if (!token) return;
+    event.preventDefault();
+    const response = await fetch(href, { headers: authorization() }).catch(() => null);
+    if (!response?.ok) return link.after(" (not available now)");
+    Object.assign(document.createElement("a"), { href: fileUrl(await response.blob()), download }).click();
+  });
+}
+
+function askForToken(card) {
+  needsToken = true;
+  pending(card, "Waiting for an access token…", 0);
+  part("token-problem").textContent = token ? "That token is not known here." : "This service needs an access token.";
+  openTokenForm();
+}
+
+function openTokenForm() {
+  part("sign-in").hidden = false;
+  part("forget").hidden = !token;
+  part("token").focus();
+}
+
+function setToken(value) {
+  token = value;
+  remembered((storage) => (token ? storage.setItem("token", token) : storage.removeItem("token")));
+  part("change-token").textContent = token ? "Change or forget the access token" : "Use an access token";
+  part("sign-in").hidden = true;
+  part("token").value = part("token-problem").textContent = "";
+  needsToken = false;
+  work();
 }
 
 part("choose").addEventListener("click", () => part("file").click());
 part("file").addEventListener("change", ({ target }) => {
-  if (target.files.length) take([...target.files]);
+  if (target.files.length) take(target.files);
   target.value = ""; // so that the same file can be chosen again
 });
+part("change-token").addEventListener("click", openTokenForm);
+part("forget").addEventListener("click", () => setToken(""));
 part("sign-in").addEventListener("submit", (event) => {
   event.preventDefault();
-  if (latest) check(latest.file);
+  setToken(part("token").value.trim());
 });
 document.addEventListener("paste", (event) => {
   if (event.target !== part("token")) take(event.clipboardData.files);
+});
+document.addEventListener("dragstart", (event) => {
+  if (event.target instanceof HTMLImageElement) event.preventDefault(); // or a preview would be checked
 });
 for (const kind of ["dragover", "dragleave", "drop"]) {
   document.addEventListener(kind, (event) => {
@@ -94,3 +206,8 @@ for (const kind of ["dragover", "dragleave", "drop"]) {
     if (kind === "drop") take(event.dataTransfer.files);
   });
 }
+
+setToken(token);
+fetch("v1/about")
+  .then((response) => response.json())
+  .then(({ provider }) => provider && (document.querySelector(".provider").textContent = provider));

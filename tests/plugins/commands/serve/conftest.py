@@ -12,7 +12,7 @@ import uvicorn
 import sealmark
 from sealmark.core.io.images import saved
 from sealmark.core.verdict import Effort
-from sealmark.plugins.commands.serve.access import Access
+from sealmark.plugins.commands.serve.access import Access, Policy
 from sealmark.plugins.commands.serve.app import create_app
 from sealmark.plugins.commands.serve.connections import IdleTimeoutProtocol
 from sealmark.plugins.commands.serve.tokens import Tokens
@@ -37,8 +37,8 @@ def start(audited):
     """Runs the real server on loopback, in a thread."""
     with ExitStack() as running:
 
-        def run(address="127.0.0.1", names=(), rate=None, queue=64):
-            access = Access(audited.tokens, address, names, rate)
+        def run(queue=64, **policy):
+            access = Access(audited.tokens, Policy(**policy))
             app = create_app(sealmark.load(audited.path), access, 1e-6, Effort.QUICK, queue)
             listener = running.enter_context(socket.create_server(("127.0.0.1", 0)))
             server = uvicorn.Server(

@@ -66,10 +66,8 @@ def test_concurrent_requests_share_batches_and_each_gets_its_own_verdict(
         )
     for number, answer in enumerate(answers):
         (data, seal_id), logged = files[number % 5], entry(answer["receipt"], audited)
-        assert (answer["verdict"], answer["seal_id"]) == (
-            "authentic" if seal_id else "unmarked",
-            seal_id,
-        )
+        assert answer["verdict"] == ("authentic" if seal_id else "unmarked")
+        assert [answer[name] for name in DETAILS] == [None] * len(DETAILS)  # it may be a proxy
         assert answer["sha256"] == hashlib.sha256(data).hexdigest()
         assert answer["sha256"] in logged.values()
         assert (logged["actor"], logged["case"]) == ("local", f"c{number}")
@@ -136,6 +134,7 @@ def test_details_need_a_token_that_allows_them(start, audited, tampered, cli):
             for name in ("X-Forwarded-For", "Forwarded", "Via", "X-Real-IP")
         ),
         ({"address": "0.0.0.0"}, {}, 401),
+        ({"proxies": ["127.0.0.1"]}, {}, 401),
         ({"names": ["marks.example"]}, {}, 401),
         ({"names": ["marks.example"]}, {"Host": "other.example"}, 403),
     ],
@@ -272,5 +271,8 @@ def test_the_command_drains_on_sigterm_and_its_receipts_outlive_sigkill(audited,
 def test_what_the_command_refuses(cli, audited):
     assert "run `sealmark tokens add" in cli("serve", "--host", "0.0.0.0").err
     assert "no bare host name" in cli("serve", "--name", "https://marks.example").err
+    assert "is no origin" in cli("serve", "--allow-origin", "example.org").err
+    assert "is no origin" in cli("serve", "--allow-origin", "*").err
+    assert "is no address" in cli("serve", "--trust-proxy", "*").err
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "can't listen" in cli("serve", "--port", taken.getsockname()[1]).err

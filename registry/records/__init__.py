@@ -1,0 +1,1 @@
+"""Seal records: who made an image and when. They are entries of the audit log."""

@@ -1,0 +1,97 @@
+"""Puts sealed images on record, and finds the record of a verified one."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from functools import partial
+
+from sqlalchemy import ColumnElement, Connection, insert, select
+
+from sealmark.core.errors import ItemError, KeyringError
+from sealmark.core.sealing.sealed import Sealed
+from sealmark.core.verdict import Decision, SealRecord, Verdict
+from sealmark.registry.audit import entries, schema
+from sealmark.registry.audit.entries import Entry
+from sealmark.registry.audit.errors import Contradiction
+from sealmark.registry.audit.log import AuditLog, signed_entry
+
+_log, _owners = schema.entries, schema.owners
+
+
+def add(
+    log: AuditLog, sealed: Sequence[Sealed], model: str, now: datetime, news: Sequence[Entry] = ()
+) -> None:
+    """In one transaction, after any other `news`, with the owners and manifests."""
+    made = [entries.seal_entry(one, model, now) for one in sealed]
+
+    def beside(connection: Connection, first: int) -> None:
+        for index, (one, entry) in enumerate(zip(sealed, made, strict=True), first + len(news)):
+            _require_fit(connection, entry, one.owner)
+            if one.owner is not None:
+                connection.execute(insert(_owners).values(position=index, owner=one.owner))
+            if one.manifest:
+                row = {"position": index, **one.manifest._asdict()}
+                connection.execute(insert(schema.manifests).values(row))
+
+    log.append([*news, *made], beside)
+
+
+def find(log: AuditLog, decisions: Sequence[Decision]) -> list[SealRecord | None]:
+    if not any(decision.key_id for decision in decisions):
+        return [None] * len(decisions)
+    return log.database.run(lambda link: [_record(log, link, one) for one in decisions])
+
+
+def _require_fit(connection: Connection, entry: Entry, owner: str | None) -> None:
+    """Under the writers' lock, so that it holds among hosts too."""
+    if _revocation(connection, entry["key_id"]) is not None:
+        raise KeyringError(f"key {entry['key_id'][:8]} was revoked; run `sealmark keys rotate`")
+    # The owner goes into the nonce, so the same pixels are the same owner's, erased or not.
+    others = (
+        select(_log.c.position)
+        .outerjoin(_owners, _owners.c.position == _log.c.position)
+        .where(_log.c.seal == entry["seal"], _log.c.sha256 != entry["sha256"])
+        .where(_owners.c.owner.is_distinct_from(owner))
+    )
+    if entry["seal"] and connection.scalar(others.limit(1)) is not None:
+        raise ItemError(
+            "the image's mark is on record for another owner; use another seed, or if it "
+            "retouches one of their images, change more of it"
+        )
+
+
+def _record(log: AuditLog, connection: Connection, decision: Decision) -> SealRecord | None:
+    """The first record of these very pixels, or else of this mark."""
+    if decision.key_id is None:
+        return None
+    earliest = partial(_earliest, connection, decision.key_id)
+    pixels, seal_id = decision.evidence.pixels, decision.seal_id
+    commitment = seal_id and entries.seal_commitment(seal_id)
+    index = earliest(_log.c.sha256 == pixels) if pixels else None
+    identical = index is not None
+    if decision.verdict == Verdict.REVOKED:
+        # A thief can give any picture any seal id, so only pixels on record beforehand count.
+        revoked = _revocation(connection, decision.key_id)
+        if index is None or (revoked is not None and revoked < index):
+            return None
+    if index is None and commitment:
+        index = earliest(_log.c.seal == commitment)
+    if index is None:
+        return None
+    entry = signed_entry(connection, index, log.signed_head(connection))
+    field, expected = ("sha256", pixels) if identical else ("seal", commitment)
+    if (entry["kind"], entry["key_id"], entry.get(field)) != ("seal", decision.key_id, expected):
+        raise Contradiction(f"entry {index} has a search column that was changed")
+    owner = connection.scalar(select(_owners.c.owner).where(_owners.c.position == index))
+    manifest_id = (entry["manifest"] or {}).get("id")
+    return SealRecord(entry["time"], owner, entry["model"], entry["made"], identical, manifest_id)
+
+
+def _earliest(connection: Connection, key_id: str, indexed: ColumnElement[bool]) -> int | None:
+    # Asked for a minimum, a database may walk the whole log in order, and not use the index.
+    query = select(_log.c.position).where(indexed, _log.c.kind == "seal", _log.c.key_id == key_id)
+    return min(connection.scalars(query), default=None)
+
+
+def _revocation(connection: Connection, key_id: str) -> int | None:
+    query = select(_log.c.position).where(_log.c.event == "revoked", _log.c.key_id == key_id)
+    return min(connection.scalars(query), default=None)

@@ -1,0 +1,73 @@
+"""Measures seal records on `mini`, for docs/measurements.md.
+
+python tests/benchmarks/records.py FOLDER [POSTGRESQL_URL]
+"""
+
+import hashlib
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+from shutil import copytree
+
+from corpus import Corpus
+from PIL import Image
+
+import sealmark
+from sealmark.core.io.images import saved
+from sealmark.registry.audit import entries
+from sealmark.registry.audit.log import AuditLog
+from sealmark.registry.records import seals
+
+PROMPTS = Path(__file__).with_name("prompts.txt").read_text().splitlines()
+OWNERS, EACH = 20, 10
+
+
+def after_wear(home):
+    """Every owner asks for the same prompts and seeds, so only the mark tells them apart."""
+    made = [
+        one
+        for owner in range(OWNERS)
+        for one in home.generate_many(PROMPTS[: 4 * EACH : 4], seed=9100, owner=f"owner {owner}")
+    ]
+    halves = (one.image.resize((64, 64), Image.Resampling.LANCZOS) for one in made)
+    decisions = list(home.verify_many(saved(half, "JPEG", quality=50) for half in halves))
+    tally = Counter()
+    for one, decision in zip(made, decisions, strict=True):
+        if decision.record is None:
+            tally["no record" if decision.key_id else "not found"] += 1
+        else:
+            is_right = (decision.record.owner, decision.seal_id) == (one.owner, one.seal_id)
+            tally["right" if is_right else "wrong"] += 1
+    print(f"{len({one.seal_id for one in made})} seal ids; after wear: {dict(tally)}", flush=True)
+    return made[0], [decision for decision in decisions if decision.record]
+
+
+def lookups(log, example, decisions):
+    """The log is filled up with made-up records."""
+    entry = entries.seal_entry(replace(example, manifest=None), "mini", datetime.now(UTC))
+    for size in (1_000, 1_000_000):
+        while (start := log.head().size) < size:
+            digests = (hashlib.sha256(b"%d" % n).hexdigest() for n in range(start, size))
+            pairs = zip(range(5000), digests, strict=False)
+            log.append([entry | {"seal": text, "sha256": text[::-1]} for _, text in pairs])
+        times = []
+        for decision in decisions:
+            began = time.perf_counter()
+            assert seals.find(log, [decision]) == [decision.record]
+            times.append(time.perf_counter() - began)
+        print(f"{size:,} entries: a lookup takes {1000 * statistics.median(times):.2f} ms")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        raise SystemExit(__doc__)
+    mini = Corpus(Path(sys.argv[1]).absolute() / "mini")
+    with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
+        path = copytree(mini.home.path, Path(folder) / "home")
+        opened = AuditLog.enable(path, *sys.argv[2:])
+        lookups(opened, *after_wear(sealmark.load(path)))
