@@ -27,7 +27,7 @@ UNPROVEN = {
         "here that could not be ruled in or out, or not all of the file could be judged."
     ),
     Verdict.TAMPERED: (
-        "Who changed it, or why. A caption, a sticker or a logo counts as a foreign region too, "
+        "Who changed it, or why. A caption, a sticker or a logo counts as a change too, "
         "and the outline is approximate."
     ),
     Verdict.FORGED: (
