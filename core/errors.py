@@ -24,6 +24,14 @@ class KeyringError(SealmarkError):
     """The keyring is missing or damaged, or the change asked for would lose a key."""
 
 
+class NoKeyring(KeyringError):
+    """The home has never had a key."""
+
+
+class DamagedKeyring(KeyringError):
+    """No passphrase or upgrade will open it."""
+
+
 class ModelError(SealmarkError):
     """A model can't be fetched or loaded."""
 

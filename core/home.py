@@ -57,6 +57,9 @@ class Keys(Protocol):
         newly declares is saved in the keyring.
         """
 
+    def lost(self) -> Sequence[str]:
+        """The ids of keys that the home once had, and that are neither here nor revoked."""
+
     def profile_path(self, key_id: str) -> Path: ...
 
 
@@ -238,8 +241,9 @@ class Home:
                 f"the image is over {WORKING_SIDE} pixels on a side; give a part of it"
             )
         # Asking for the active key by name would get it ready to seal, which may need the hub.
-        key = next((s for s in self.keys.load_all() if s.state == "active"), None)
-        return (key or self.keys.load_active()).stack.inverters[0].estimate_whole(picture.image)
+        keys = self.keys.load_all()
+        key = next((one for one in keys if one.state == "active"), keys[0])
+        return key.stack.inverters[0].estimate_whole(picture.image)
 
     # The steps of sealing and verifying, for plugins that run them in another way.
 
@@ -275,6 +279,8 @@ class Home:
 
         No caller may see one sooner.
         """
+        if lost := self.keys.lost():
+            results = [_unless_guessed(result, lost[0]) for result in results]
         decisions = [
             replace(result, actor=own.actor, case=own.case)
             for result, own in zip(results, labels, strict=False)
@@ -332,3 +338,13 @@ class Home:
                 f'add "{chosen}" to generator.sizes in {self.keys.profile_path(key.key_id)}'
             )
         return chosen
+
+
+def _unless_guessed(result: Decision | Failure, lost_key: str) -> Decision | Failure:
+    if isinstance(result, Failure) or result.key_id:
+        return result
+    error = ItemError(
+        "no mark was found, but the keyring has lost a key; restore a newer backup, or give the "
+        f"key up with `sealmark keys revoke {lost_key}`"
+    )
+    return Failure(result.path, error)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 import pluggy
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Collection, Sequence
     from pathlib import Path
 
     from sealmark.core.home import Home
@@ -26,7 +26,9 @@ Scheme = dict[str, dict[str, Any]]
 class KeyEvent(NamedTuple):
     key_id: str
     event: str
-    """The key's state (staged, active, retired or revoked), or "exported" or "imported"."""
+    """The key's state (staged, active, retired or revoked), or else "exported", "imported"
+    or "calibrated".
+    """
 
 
 class Register(Protocol):
@@ -139,5 +141,10 @@ def record_decisions(
 
 
 @hookspec
+def revoked_keys(home: Home) -> Collection[str] | None:
+    """Give the ids of keys that you know were revoked. The home then revokes them for good."""
+
+
+@hookspec
 def record_key_events(folder: Path, events: Sequence[KeyEvent]) -> None:
-    """Hear of transfers, and of every key's state whenever the keyring in `folder` has changed."""
+    """Hear of transfers, and of every state so far whenever the keyring in `folder` has changed."""

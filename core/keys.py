@@ -20,15 +20,23 @@ Label = str | bytes | int
 
 
 def encode_labels(*labels: Label) -> bytes:
-    """Tag and length-prefix each label, so that no two lists encode alike."""
+    """Tag and length-prefix each label, so that no two lists encode alike.
+
+    A float, a bool or anything else would have to share its encoding, and raises `TypeError`.
+    """
     encoded = b""
     for label in labels:
         if isinstance(label, str):
             tag, body = b"s", label.encode()
         elif isinstance(label, bytes):
             tag, body = b"b", label
-        else:
+        elif isinstance(label, int | np.integer) and not isinstance(label, bool):
             tag, body = b"i", b"%d" % label
+        else:
+            raise TypeError(
+                f"a label is text, bytes or an integer, not {type(label).__name__}; "
+                "write a number x as repr(x)"
+            )
         encoded += tag + len(body).to_bytes(4, "big") + body
     return encoded
 
@@ -59,8 +67,12 @@ class Key:
         cipher = Cipher(algorithms.ChaCha20(self._material, bytes(16)), mode=None)
         return cipher.encryptor().update(bytes(count))
 
-    def gaussians(self, *shape: int) -> Floats:
-        """Standard normal values, one from each 32 bits of the stream, in row-major order."""
+    def gaussians(self, *sides: int | tuple[int, ...]) -> Floats:
+        """Standard normal values, one from each 32 bits of the stream, in row-major order.
+
+        The shape is given as its sides, or as one tuple.
+        """
+        shape = [one for side in sides for one in (side if isinstance(side, tuple) else (side,))]
         words = np.frombuffer(self.stream(4 * math.prod(shape)), "<u4")
         return np.asarray(ndtri((words + 0.5) / 2**32), np.float32).reshape(shape)
 

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import datetime
 from typing import Literal, Self, get_args
 
@@ -16,7 +16,8 @@ from pydantic import (
     model_validator,
 )
 
-from sealmark.core.errors import KeyringError
+from sealmark.core.errors import DamagedKeyring, KeyringError
+from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.keys import KEY_BYTES, Key
 from sealmark.core.profiles.pins import identity
 
@@ -89,18 +90,20 @@ class Keyring(BaseModel):
 
     @classmethod
     def parse(cls, data: bytes, what: str) -> Self:
-        problem = "is damaged; restore it from a backup"
+        kind: type[KeyringError] = DamagedKeyring
+        problem = "is damaged; restore it with `sealmark restore` or `sealmark keys import`"
         try:
             if (keyring := cls.model_validate(json.loads(data))).keys:
                 return keyring
         except ValidationError as error:
             versions = [e["input"] for e in error.errors() if e["loc"] == ("version",)]
             if versions and isinstance(versions[0], int) and versions[0] > VERSION:
+                kind = KeyringError
                 problem = f"is of version {versions[0]}; upgrade Sealmark to read it"
         except (ValueError, RecursionError):
             pass
         del data  # with the raise out here, no frame and no chained error holds the file's text
-        raise KeyringError(f"{what} {problem}")
+        raise kind(f"{what} {problem}")
 
     def reveal(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"
@@ -132,8 +135,25 @@ class Keyring(BaseModel):
         old = [self.active.moved("retired")] if self.active else []
         return self.with_entries([*old, entry.moved("active")])
 
-    def merged(self, other: "Keyring") -> "Keyring":
-        """Every key of both, each in its later state. An active key of our own stays so."""
+    def states(self) -> list[KeyEvent]:
+        return [KeyEvent(entry.id, entry.state) for entry in self.keys]
+
+    def after(self, history: Collection[KeyEvent]) -> "Keyring":
+        """With every retirement and revocation that this copy of the keyring has missed."""
+        ends: tuple[State, ...] = "retired", "revoked"
+        return self.with_entries(
+            entry.moved(state)
+            for entry in self.keys
+            for state in ends
+            if (entry.id, state) in history
+        )
+
+    def merged(self, other: "Keyring", restoring: bool = False) -> "Keyring":
+        """Every key of both, each in its later state.
+
+        The other's active key arrives staged. It seals only in place of one of ours that the other
+        has retired, or where we have none and are `restoring`.
+        """
         own = {entry.id: entry for entry in self.keys}
         arrivals = {}
         for entry in other.keys:
@@ -141,10 +161,11 @@ class Keyring(BaseModel):
             sizes = list(dict.fromkeys([*local.sizes, *entry.sizes]))
             update = {"sizes": sizes, "frozen": _agreed(local, entry)}
             arrivals[entry.id] = local.moved(entry.state).model_copy(update=update)
-        if self.active and (own | arrivals)[self.active.id].state == "active":
-            for key_id, entry in arrivals.items():
-                if entry.state == "active" and key_id != self.active.id:
-                    arrivals[key_id] = entry.model_copy(update={"state": "staged"})
+        ours = self.active.id if self.active else None
+        follows = (own | arrivals)[ours].state != "active" if ours else restoring
+        for key_id, entry in arrivals.items():
+            if entry.state == "active" and key_id != ours and not follows:
+                arrivals[key_id] = entry.model_copy(update={"state": "staged"})
         return self.with_entries(arrivals.values())
 
 

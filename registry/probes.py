@@ -5,7 +5,7 @@ Weights are pinned, but libraries change, and a drifted embedder would call hone
 
 import json
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
@@ -19,13 +19,15 @@ from sealmark.core.errors import DriftError, KeyringError, RequestError
 from sealmark.core.io.files import locked, replace_file
 from sealmark.core.io.sizes import Size
 from sealmark.core.io.text import read_stored
-from sealmark.core.keys import seed_noise
+from sealmark.core.keys import KEY_BYTES, Key, seed_noise
 from sealmark.core.profiles.inverters import ListedInverter
-from sealmark.core.profiles.loaded_key import EMBEDDER, Part
+from sealmark.core.profiles.loaded_key import EMBEDDER, HASHER, Part
 from sealmark.core.profiles.pins import identity
+from sealmark.core.profiles.profile import LAYOUT
 from sealmark.core.profiles.stack import Stack
 
 TOLERANCE_DEGREES = 10.0
+_TOLERATED_SYMBOLS = 0.02
 _PICTURES = 5
 _SKETCH = 512
 _log = logging.getLogger(__name__)
@@ -70,11 +72,19 @@ class DriftCheck:
         if isinstance(part, ListedInverter):
             role, table, rows = "inverter", part.table, self._estimate(part)
         else:
-            role, table, rows = EMBEDDER, self._stack.profile.embedder, self._embed()
+            measure = {EMBEDDER: self._embed, HASHER: self._hash, LAYOUT: self._embed_tiles}[part]
+            role, table, rows = part, self._stack.profile.table(part), measure()
         options = json.dumps({key: identity(value) for key, value in table.items()}, sort_keys=True)
         name = f"{role} {self._size} {options}"
         if probe := Probes.read(self._path).probes.get(name):
-            if (degrees := _drift(np.array(probe.rows, np.float32), rows)) > TOLERANCE_DEGREES:
+            then = np.array(probe.rows, np.float32)
+            if part == HASHER and np.mean(then != rows) > _TOLERATED_SYMBOLS:
+                raise DriftError(
+                    f"the hasher of key {self._path.stem[:8]} gives other symbols than it did on "
+                    f"{probe.recorded:%Y-%m-%d}, so its verdicts can't be trusted; go back to that "
+                    "version, and see that it takes all its randomness from its key"
+                )
+            if part != HASHER and (degrees := _drift(then, rows)) > TOLERANCE_DEGREES:
                 raise DriftError(
                     f"the {role} of key {self._path.stem[:8]} has drifted {degrees:.0f} degrees "
                     f"since {probe.recorded:%Y-%m-%d}, so its verdicts can't be trusted; "
@@ -92,12 +102,21 @@ class DriftCheck:
     def _embed(self) -> Floats:
         return self._stack.centred(self._stack.embed(list(_pictures(self._size, _PICTURES))))
 
+    def _embed_tiles(self) -> Floats:
+        return self._stack.embed_tiles(next(_pictures(self._size, 1)), 2, 2)
+
+    def _hash(self) -> Floats:
+        """Under a public key, so the stored symbols say nothing of the secret one."""
+        vector, key = seed_noise(0, 0, 96), Key(bytes(KEY_BYTES))
+        vector /= np.linalg.norm(vector)
+        return np.array([self._stack.hasher.hash(key, vector, _SKETCH)], np.float32)
+
     def _estimate(self, inverter: ListedInverter) -> Floats:
         estimate = inverter.estimate(inverter.encode(list(_pictures(self._size, 1))), 0).ravel()
         return estimate[None, :: max(1, len(estimate) // _SKETCH) | 1]
 
 
-def _pictures(size: tuple[int, int], count: int) -> Iterable[Image.Image]:
+def _pictures(size: tuple[int, int], count: int) -> Iterator[Image.Image]:
     """Coloured blocks under grain, made without any library's resampling."""
     width, height = size
     y, x = np.indices((height, width), sparse=True)

@@ -2,18 +2,25 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 import platformdirs
 
 from sealmark.core.catalog import Catalog
-from sealmark.core.errors import KeyringError, ProfileError, SealmarkError, UnavailableError
+from sealmark.core.errors import (
+    DamagedKeyring,
+    KeyringError,
+    NoKeyring,
+    ProfileError,
+    SealmarkError,
+    UnavailableError,
+)
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent
-from sealmark.core.io.files import locked, replace_file
+from sealmark.core.io.files import locked, names_in, replace_file, set_aside
 from sealmark.core.io.sizes import Size
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import LoadedKey, Part
@@ -21,6 +28,7 @@ from sealmark.core.profiles.pins import Pin, identity
 from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.registry import vault
+from sealmark.registry.key_history import KeyHistory
 from sealmark.registry.keyring import Entry, Keyring
 from sealmark.registry.live_keys import LiveKeys
 from sealmark.registry.probes import DriftCheck
@@ -38,7 +46,7 @@ class Store:
         default = os.environ.get("SEALMARK_HOME") or platformdirs.user_data_dir("sealmark", False)
         self.path = Path(default if path is None else path).expanduser().absolute()
         self.keyring_path = self.path / "keyring.json"
-        self.catalog = catalog
+        self.catalog, self.history = catalog, KeyHistory(self.path)
         self.passphrase = passphrase or vault.from_environment()
 
     def profile_path(self, key_id: str) -> Path:
@@ -60,27 +68,52 @@ class Store:
 
     def open(self, device: str | None = None, dtype: str | None = None) -> Home:
         builder = StackBuilder(self.catalog, device, dtype)
-        return Home(self.path, LiveKeys(self, builder), builder)
+        keys = LiveKeys(self, builder, lambda: self.catalog.hooks.revoked_keys(home=home))
+        home = Home(self.path, keys, builder)
+        return home
 
     def require_keyring(self) -> None:
-        if not self.exists:
+        if self.exists:
+            return
+        if any(name.endswith(".toml") for name in names_in(self.path / "profiles")):
             raise KeyringError(
-                f"there is no key in {self.path}; run `sealmark init`, or set SEALMARK_HOME"
+                f"{self.keyring_path} is lost; run `sealmark restore` or `sealmark keys import`, "
+                "or if there is no backup, start a new home in another folder"
             )
+        raise NoKeyring(
+            f"there is no key in {self.path}; run `sealmark init`, or set SEALMARK_HOME"
+        )
 
     def keyring(self) -> Keyring:
+        """As stored, and with whatever its history says has happened since."""
         self.require_keyring()
         what = f"keyring {self.keyring_path}"
         if self.encrypted:
-            return Keyring.parse(
+            stored = Keyring.parse(
                 vault.decrypt("keyring", self._read(), self.passphrase, what), what
             )
-        if os.name == "posix" and self.keyring_path.stat().st_mode & 0o077:
-            _log.warning("Others can read the keyring; run: chmod 600 %s", self.keyring_path)
-        return Keyring.parse(self._read(), what)
+        else:
+            stored = Keyring.parse(self._read(), what)
+            if os.name == "posix" and self.keyring_path.stat().st_mode & 0o077:
+                _log.warning("Others can read the keyring; run: chmod 600 %s", self.keyring_path)
+        return stored.after(set(self.history.events()))
+
+    def lost_keys(self, keyring: Keyring) -> list[str]:
+        """Those that this home once had, as before an older keyring was copied back."""
+        events = self.history.events()
+        given_up = {event.key_id for event in events if event.event == "revoked"}
+        return sorted({event.key_id for event in events} - given_up - {e.id for e in keyring.keys})
+
+    def set_aside_if_damaged(self) -> None:
+        try:
+            if self.exists:
+                self.keyring()
+        except DamagedKeyring:
+            _log.warning("The damaged keyring is now %s.", set_aside(self.keyring_path))
 
     def require_empty(self) -> None:
-        if self.exists:
+        with suppress(NoKeyring):
+            self.require_keyring()
             raise KeyringError(
                 f"{self.path} already has a key, and init never replaces one; "
                 "run `sealmark keys rotate` for a new one"
@@ -97,8 +130,14 @@ class Store:
     def activate(self, prefix: str) -> Entry:
         return self.change(lambda keyring: keyring.activated(keyring.find(prefix))).find(prefix)
 
-    def revoke(self, prefix: str) -> Keyring:
-        return self.change(lambda old: old.with_entries([old.find(prefix).moved("revoked")]))
+    def revoke(self, prefix: str) -> str:
+        """Gives the key's id. A lost key is named by its whole id, and is then missed no more."""
+        if (key_id := prefix.strip().lower()) in self.lost_keys(self.keyring()):
+            self.history.note([KeyEvent(key_id, "revoked")])
+            self.change(lambda keyring: keyring)
+            return key_id
+        new = self.change(lambda old: old.with_entries([old.find(prefix).moved("revoked")]))
+        return new.find(prefix).id
 
     def set_passphrase(self, passphrase: str | None) -> None:
         """Encrypt the keyring, or with None store it in the clear."""
@@ -115,21 +154,34 @@ class Store:
             self.write_profile(key_id, profile)
             return keyring
 
-        self.change(rewrite)
+        self.change(rewrite, also=[KeyEvent(key_id, "calibrated")])
 
     def write_profile(self, key_id: str, profile: Profile) -> None:
         replace_file(self.profile_path(key_id), profile.toml().encode())
 
-    def change(self, edit: Callable[[Keyring], Keyring], may_start: bool = False) -> Keyring:
-        """Read, edit and replace the keyring under its lock, so that no one's change is lost."""
+    def change(
+        self,
+        edit: Callable[[Keyring], Keyring],
+        may_start: bool = False,
+        also: Sequence[KeyEvent] = (),
+        new_passphrase: str | None = None,
+    ) -> Keyring:
+        """Read, edit and replace the keyring under its lock, so that no one's change is lost.
+
+        Listeners hear of every state, and `also` of these events. A keyring that starts here is
+        encrypted with any `new_passphrase`.
+        """
         if not may_start:
             self.keyring()  # asks for any passphrase before the lock, and makes no empty home
         with self._locked():
             old = self.keyring() if self.exists else Keyring()
             new = edit(old)
-            self._write(new, self.passphrase() if self.encrypted else None)
+            if self.exists:
+                new_passphrase = self.passphrase() if self.encrypted else None
+            self._write(new := new.after(set(self.history.events())), new_passphrase)
+            self.history.note([*old.states(), *new.states()])
             try:
-                self.record_events(KeyEvent(entry.id, entry.state) for entry in new.keys)
+                self.record_events([*self.history.events(), *also])
             except SealmarkError as error:
                 # A revocation must not wait for a database. The log catches up at its next write.
                 raise KeyringError(f"the keyring was changed, but {error}") from None
@@ -142,7 +194,7 @@ class Store:
         """A key's stack. Refuses a profile under which the key's images would not verify."""
         path = self.profile_path(entry.id)
         if profile is None and not path.exists():
-            raise ProfileError(f"profile {path} is missing; restore it from a backup")
+            raise ProfileError(f"profile {path} is missing; run `sealmark restore`")
         stack = builder.assemble(profile or Profile.read(path))
         settings = stack.profile.frozen_settings()
         for name in sorted((settings.keys() | entry.frozen.keys()) - entry.pending):
@@ -207,7 +259,11 @@ class Store:
             self.write_profile(entry.id, stack.profile)  # before the keyring names it
             return keyring.with_entries([entry]) if staged else keyring.activated(entry)
 
-        self.change(edit, may_start=first)
+        try:
+            self.change(edit, may_start=first)
+        finally:
+            if not self.exists:  # or a first init that failed would look like a lost keyring
+                self.profile_path(entry.id).unlink(missing_ok=True)
         return entry.id
 
     def _read(self) -> bytes:

@@ -12,10 +12,12 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from sealmark.core.errors import KeyringError
+from sealmark.core.errors import DamagedKeyring, KeyringError
 
 MIN_PASSPHRASE = 8
-Kind = Literal["keyring", "key-export", "signing-key"]
+KEYRING_VARIABLES = "SEALMARK_PASSPHRASE", "SEALMARK_EXPORT_PASSPHRASE"
+"""The second opens a keyring that an import made."""
+Kind = Literal["keyring", "key-export", "signing-key", "backup"]
 Passphrase = Callable[[], str]
 """Asked only when it is needed."""
 
@@ -33,7 +35,7 @@ class Envelope(BaseModel):
 
 def from_environment(given: str | None = None) -> Passphrase:
     def passphrase() -> str:
-        if found := given or os.environ.get("SEALMARK_PASSPHRASE"):
+        if found := given or next(filter(None, map(os.environ.get, KEYRING_VARIABLES)), None):
             return found
         raise KeyringError("the keyring is encrypted; set SEALMARK_PASSPHRASE")
 
@@ -67,7 +69,7 @@ def decrypt(kind: Kind, data: bytes, passphrase: Passphrase, what: str) -> bytes
             raise KeyringError(f"{what} is of a newer version; upgrade Sealmark") from None
         envelope = None
     if envelope is None or envelope.encrypted != kind:
-        raise KeyringError(f"{what} is damaged, or is no encrypted {kind}; get a whole copy")
+        raise DamagedKeyring(f"{what} is damaged, or is no encrypted {kind}; get a whole copy")
     cipher = _cipher(passphrase(), envelope.salt, envelope.log2_n)
     try:
         return cipher.decrypt(envelope.nonce, envelope.ciphertext, _bound(kind))

@@ -44,8 +44,9 @@ PROMPTS = [
 
 
 @pytest.fixture(autouse=True)
-def no_real_home(tmp_path, monkeypatch):
+def no_real_home(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("SEALMARK_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.chdir(tmp_path)
 
 

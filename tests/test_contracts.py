@@ -1,5 +1,9 @@
 """Every built-in plugin passes its role's contract, and a broken one doesn't."""
 
+import re
+import subprocess
+import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import as_flow
@@ -125,3 +129,39 @@ def test_a_detector_that_ignores_its_rate_fails(builder):
         testing.DetectorContract().test_keeps_its_false_positive_rate(
             SimpleNamespace(**vars(stack) | {"detector": eager}), (4, 32, 32), "white"
         )
+
+
+OUTSIDE = """
+import numpy as np
+import sealmark
+from sealmark.testing import HasherContract
+
+class Winner:
+    def __init__(self, alphabet: int, salted: bool = False):
+        self.alphabet, self.salt = alphabet, hash("salt") * salted
+
+    def hash(self, key, vector, patches):
+        directions = key.derive(self.salt).gaussians(patches, self.alphabet, len(vector))
+        return (directions @ vector).argmax(1)
+
+class Plugin:
+    @sealmark.hookimpl
+    def register_hashers(self, register):
+        register("winner", Winner)
+
+class TestThree(HasherContract):
+    name, plugins, settings = "winner", [Plugin()], ["hasher.alphabet=3"]
+
+class TestSixteen(TestThree):
+    settings = ["hasher.alphabet=16"]
+
+class TestSalted(TestThree):
+    settings = ["hasher.alphabet=4", "hasher.salted=true"]
+"""
+
+
+def test_any_alphabet_passes_and_a_hasher_that_is_salted_in_each_process_fails():
+    Path("test_winner.py").write_text(OUTSIDE)
+    done = subprocess.run([sys.executable, "-m", "pytest", "-q"], capture_output=True, text=True)
+    faults = re.findall(r"^(?:FAILED|ERROR) test_winner.py::(\S+)", done.stdout, re.M)
+    assert faults == ["TestSalted::test_another_process_agrees"], done.stdout

@@ -1,8 +1,10 @@
 """The examples in the docs run, and their links lead somewhere."""
 
+import os
 import re
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 from types import ModuleType
 
@@ -43,6 +45,15 @@ def test_shell_examples(page, cli, fixed_keys):
         if redirected:
             Path(command[-1]).write_text(result.out)
         assert result.status == 0, (command, result.err)
+
+
+def test_the_recovery_steps(monkeypatch):
+    """In a real shell, since they lose files on purpose."""
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    script = "".join(blocks("docs/recovery.md", "sh"))
+    done = subprocess.run(["bash", "-euxc", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "went on after a loss" in done.stdout
 
 
 def test_the_tutorials_plugins_make_a_round_trip(make_home):

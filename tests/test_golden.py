@@ -59,7 +59,7 @@ def test_a_frozen_log_opens_checks_replays_and_grows(audited, cli):
     ):
         result = cli(*command)
         assert result.status == 0, (command, result.out, result.err)
-    assert [e["verdict"] for e in cli("audit", "list", "--json").json if "verdict" in e] == [
+    assert [e["verdict"] for e in cli("audit", "list", "--kind", "decision", "--json").json] == [
         "authentic"
     ] * 2
 

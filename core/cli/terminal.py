@@ -17,10 +17,12 @@ from rich.progress import (
 )
 from rich.text import Text
 
+from sealmark.core.labels import is_inert
+
 
 def printable(text: str) -> str:
     """Escape what a terminal would obey: a file name must not be able to rewrite a verdict."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if is_inert(c) else ascii(c)[1:-1] for c in text)
 
 
 class Terminal(logging.Handler):

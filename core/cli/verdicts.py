@@ -43,6 +43,6 @@ def show_result(
 def _on_record(record: SealRecord, verdict: Verdict) -> str:
     subject = "These very pixels were" if record.identical else "The picture with this mark was"
     when = f"{datetime.fromisoformat(record.sealed_at):%Y-%m-%d %H:%M} UTC"
-    owner = f" for {record.owner!r}" if record.owner else ""
+    owner = f" for '{record.owner}'" if record.owner else ""
     early = ", before the key was revoked" if verdict == Verdict.REVOKED else ""
     return f"{subject} {record.kind} by {record.model}{owner} on {when}{early}."

@@ -37,6 +37,20 @@ def locked(path: Path, *folders: Path) -> Iterator[None]:
         yield
 
 
+def names_in(folder: Path) -> list[str]:
+    """Sorted. A folder that can't be listed has none."""
+    with suppress(OSError):
+        return sorted(entry.name for entry in os.scandir(folder))
+    return []
+
+
+def set_aside(path: Path) -> Path:
+    """Rename a damaged file, which may yet hold something that can be saved."""
+    names = (path.with_name(f"{path.name}.{number}.damaged") for number in count(1))
+    with writing(path):
+        return path.rename(next(name for name in names if not name.exists()))
+
+
 def prepare_folder(folder: Path) -> None:
     """Make a folder and prove it writable, before any long work."""
     with writing(folder):

@@ -2,7 +2,8 @@
 
 import mimetypes
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from sealmark.core.io.images import has_image_header
@@ -18,26 +19,43 @@ def expand(paths: Iterable[str]) -> Iterator[str]:
     A folder that can't be read, or that holds no image, stays: reading it gives the error.
     """
     for path in paths:
-        yield from (list(_walk(path, set())) or [path]) if Path(path).is_dir() else [path]
+        yield from (list(walk(path, _is_image)) or [path]) if os.path.isdir(path) else [path]  # noqa: PTH112 (may be too long)
 
 
-def _walk(folder: str, seen: set[Path]) -> Iterator[str]:
-    if (real := Path(folder).resolve()) in seen:  # a link back up
-        return
-    seen.add(real)
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
-        yield folder
-        return
-    for entry in entries:
-        path = Path(entry.path)
-        if path.is_dir():
-            yield from _walk(entry.path, seen)
-        elif path.exists() and not path.is_file():  # reading a pipe or a device could block
+def walk(folder: str, wanted: Callable[[Path], bool]) -> Iterator[str]:
+    """The wanted files at any depth, in sorted order, and each folder that can't be read."""
+    seen: set[tuple[int, int]] = set()
+    waiting = [(folder, True)]
+    while waiting:
+        path, is_folder = waiting.pop()
+        if not is_folder:
+            yield from [path] * wanted(Path(path))
             continue
-        elif _named_as_image(path) or has_image_header(path):  # a damaged image is not skipped
-            yield entry.path
+        try:
+            status = Path(path).stat()
+            if (identity := (status.st_dev, status.st_ino)) not in seen:  # else a link back up
+                seen.add(identity)
+                entries = sorted(os.scandir(path), key=lambda entry: entry.name, reverse=True)
+                waiting += [(e.path, _is_folder(e)) for e in entries if not _could_block(e)]
+        except OSError:
+            yield path
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    with suppress(OSError):
+        return entry.is_dir()
+    return False
+
+
+def _could_block(entry: os.DirEntry[str]) -> bool:
+    """As reading a pipe or a device can."""
+    with suppress(OSError):
+        return not (entry.is_file() or entry.is_dir()) and bool(entry.stat())
+    return False
+
+
+def _is_image(path: Path) -> bool:
+    return _named_as_image(path) or has_image_header(path)  # a damaged image is not skipped
 
 
 def _named_as_image(path: Path) -> bool:

@@ -18,6 +18,8 @@ from PIL import Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 from sealmark.core.errors import ImageError, UnavailableError, first_line, lacking
 
 MAX_PIXELS = 250_000_000
+MAX_SIDE = 65_535
+"""Each row costs memory of its own, so a long, thin image takes far more than its pixels."""
 MAX_BYTES = 256 * 2**20
 WORKING_SIDE = 4096
 """No declared size is larger, so larger images are reduced at once and a batch stays small."""
@@ -215,6 +217,8 @@ def _decoding(max_pixels: int = MAX_PIXELS) -> Iterator[None]:
             raise ImageError(
                 f"the image is over {max_pixels // 10**6} megapixels; verify a smaller copy"
             ) from None
+        except ImageError:
+            raise
         except UnavailableError as error:
             raise ImageError(f"the image is HEIC, and {error}") from None
         except UnidentifiedImageError:
@@ -231,6 +235,8 @@ def _to_srgb(image: Image.Image, max_pixels: int = MAX_PIXELS) -> Image.Image:
     """A new image: upright, 8-bit sRGB, over white, with no metadata."""
     if image.width * image.height > max_pixels:
         raise Image.DecompressionBombError
+    if max(image.size) > MAX_SIDE:
+        raise ImageError(f"the image is over {MAX_SIDE:,} pixels on a side; verify a part of it")
     if not image.width * image.height:
         raise ValueError("it has no pixels")
     image.load()

@@ -12,11 +12,13 @@ from sealmark.core.arrays import Floats, Integers
 from sealmark.core.errors import PluginError, UnavailableError
 from sealmark.core.keys import Key
 from sealmark.core.profiles.inverters import ListedInverter
+from sealmark.core.profiles.profile import LAYOUT
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.verdict import Effort
 
 EMBEDDER: Final = "embedder"
-Part = ListedInverter | Literal["embedder"]
+HASHER: Final = "hasher"
+Part = ListedInverter | Literal["embedder", "hasher", "layout"]
 _log = logging.getLogger(__name__)
 
 
@@ -49,6 +51,11 @@ class LoadedKey:
     def revoked(self) -> bool:
         return self.state == "revoked"
 
+    @property
+    def light_parts(self) -> list[Part]:
+        """Those that are checked for drift, beside the inverters and the embedder."""
+        return [HASHER, LAYOUT] if self.stack.layout else [HASHER]
+
     def warm_up(self, effort: Effort) -> None:
         """Load and check now what verifying would load on first use."""
         first, *later = self.stack.inverters_at(effort)
@@ -57,7 +64,7 @@ class LoadedKey:
         if needs_meaning == "to-find":
             self.run_drift_check(EMBEDDER)
         optional: list[Part] = [*later, EMBEDDER] if needs_meaning == "to-judge" else [*later]
-        for part in optional:
+        for part in (*self.light_parts, *optional):
             try:
                 self.run_drift_check(part)
             except UnavailableError as error:
@@ -74,6 +81,7 @@ class LoadedKey:
         return np.stack([self._hash(key, vector, patches) for vector in vectors])
 
     def _hash(self, key: Key, vector: Floats, patches: int) -> Integers:
+        self.run_drift_check(HASHER)
         hasher = self.stack.hasher
         symbols = np.asarray(hasher.hash(key, vector, patches))
         if (
@@ -106,6 +114,7 @@ class ImageMeaning:
     def layout(self, context: bytes, rows: int, columns: int, patches: int) -> Integers:
         if self.image is None:
             raise PluginError("the sampler used the layout but gave no draft; repair that plugin")
+        self.loaded_key.run_drift_check(LAYOUT)
         vectors = self.loaded_key.stack.embed_tiles(self.image, rows, columns)
         return self.loaded_key.tile_symbols(vectors, context, patches).reshape(rows, columns, -1)
 

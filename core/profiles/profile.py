@@ -6,7 +6,7 @@ import json
 import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Final, Literal, Self
 
 import numpy as np
 import tomli_w
@@ -29,7 +29,7 @@ from sealmark.core.verdict import Effort
 VERSION = 3
 FROM_EFFORT = "from_effort"
 """In an inverter's table, the least effort at which it runs. It is no option of the plugin."""
-LAYOUT = "layout"
+LAYOUT: Final = "layout"
 """The one table that is not named for its plugin's role, which is the embedder's."""
 Tables = dict[str, Any]
 

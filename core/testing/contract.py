@@ -46,9 +46,12 @@ class Contract:
 
     @pytest.fixture
     def stack(self) -> Stack:
+        return self._assemble(self.scheme)
+
+    def _assemble(self, scheme: str | None) -> Stack:
         builder = self.builder
         named = [f"{self.role}.name={self.name}", *self.settings] if self.role in ROLES else []
-        return builder.assemble(compose(builder, self.model, self.scheme, settings=named))
+        return builder.assemble(compose(builder, self.model, scheme, settings=named))
 
     @pytest.fixture
     def shape(self, stack: Stack) -> Shape:

@@ -12,6 +12,7 @@ from sealmark.core.keys import seed_noise
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import Caveats, Detection, InlineSampler, Meaning, View
 from sealmark.core.testing.contract import Contract, is_floats, key, leaving_alone, meaning
+from sealmark.core.testing.processes import SALTED, in_another_process
 from sealmark.core.verdict import Finding, Verdict
 
 _TOKEN = bytes(32)
@@ -37,6 +38,12 @@ class SamplerContract(Contract):
         one, other, again = (_marked(stack, shape, number) for number in (0, 1, 0))
         assert np.array_equal(one, again)
         assert not np.allclose(one, other)
+
+    def test_another_process_agrees(
+        self, stack: Stack, shape: Shape, request: pytest.FixtureRequest
+    ) -> None:
+        there = in_another_process(request, stack, _marked, shape)
+        assert np.allclose(there, _marked(stack, shape), atol=1e-4), SALTED
 
     def test_uses_meaning_exactly_if_it_asks_for_a_draft(self, stack: Stack, shape: Shape) -> None:
         draft = stack.sampler.draft_noise(key(0), seed_noise(0, 1, *shape), _TOKEN)

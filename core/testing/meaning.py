@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sealmark.core.arrays import Integers
+from sealmark.core.errors import ProfileError
 from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import HasCollisionLaw
 from sealmark.core.testing.collisions import collision_rates
 from sealmark.core.testing.contract import Contract, key, leaving_alone, unit_vector
+from sealmark.core.testing.processes import SALTED, in_another_process
 
 _PATCHES = 1024
 
@@ -33,6 +36,12 @@ class EmbedderContract(Contract):
         together, alone = stack.embedder.embed(pictures)[-1], stack.embedder.embed(pictures[-1:])[0]
         assert float(together @ alone) > 0.999
 
+    def test_another_process_agrees(
+        self, stack: Stack, pictures: Sequence[Image.Image], request: pytest.FixtureRequest
+    ) -> None:
+        there = in_another_process(request, stack, Stack.embed, pictures[:1])
+        assert float(there[0] @ stack.embed(pictures[:1])[0]) > 0.999, SALTED
+
     def test_tells_images_apart(self, stack: Stack, pictures: Sequence[Image.Image]) -> None:
         rows = stack.embedder.embed(pictures)
         assert float((rows @ rows.T).min()) < 0.9999
@@ -44,8 +53,24 @@ class EmbedderContract(Contract):
         assert lengths.tolist() == pytest.approx([1] * len(sizes), 1e-3)
 
 
+def _symbols(stack: Stack) -> Integers:
+    return stack.hasher.hash(key(0), unit_vector(0), _PATCHES)
+
+
 class HasherContract(Contract):
     role = "hasher"
+
+    def _assemble(self, scheme: str | None) -> Stack:
+        """The default scheme takes few alphabets. A hasher with another is tried under `seal`."""
+        try:
+            return super()._assemble(scheme)
+        except ProfileError:
+            if scheme:
+                raise
+            return super()._assemble("seal")
+
+    def test_another_process_agrees(self, stack: Stack, request: pytest.FixtureRequest) -> None:
+        assert np.array_equal(in_another_process(request, stack, _symbols), _symbols(stack)), SALTED
 
     @pytest.mark.parametrize(("patches", "dimension"), [(1, 8), (37, 3), (300, 96)])
     def test_gives_a_symbol_for_each_patch(
@@ -64,7 +89,7 @@ class HasherContract(Contract):
         assert np.mean(np.equal(one, other)) < 0.9
 
     def test_patches_differ(self, stack: Stack) -> None:
-        symbols = np.asarray(stack.hasher.hash(key(0), unit_vector(0), _PATCHES))
+        symbols = np.asarray(_symbols(stack))
         assert np.mean(symbols[1:] == symbols[:-1]) < 0.9
 
     def test_collisions_fall_with_the_angle(self, stack: Stack) -> None:

@@ -70,8 +70,8 @@ class OneCallInverter(_Inverter):
 
     def estimate(self, encoded: Floats, stage: int) -> Floats:
         timestep, levels = self._timesteps[stage], self._model.signal_levels()
-        if timestep >= len(levels):
+        if (last := max(self._timesteps)) >= len(levels):  # at any stage, or it might show late
             raise ProfileError(
-                f"the model has no timestep {timestep}; keep inverter.timesteps under {len(levels)}"
+                f"the model has no timestep {last}; keep inverter.timesteps under {len(levels)}"
             )
         return self._model.denoise(math.sqrt(levels[timestep]) * encoded, timestep)[1]

@@ -9,12 +9,14 @@ import sqlalchemy
 from sqlalchemy import URL, Connection, event, exc, text, update
 
 from sealmark.core.errors import first_line
+from sealmark.core.io.files import set_aside, writing
 from sealmark.registry.audit import schema
-from sealmark.registry.audit.errors import AuditError
+from sealmark.registry.audit.errors import RECOVER, AuditError, LostDatabase
 
 T = TypeVar("T")
 _VERSION_TABLE = "sealmark_schema"
 _PATIENCE_SECONDS = 60
+_DAMAGE = "SQLITE_CORRUPT", "SQLITE_NOTADB"
 
 
 def parse_url(given: str) -> URL:
@@ -35,12 +37,18 @@ def parse_url(given: str) -> URL:
     raise AuditError("the log needs a SQLite file or PostgreSQL; give a URL of either")
 
 
+def absolute_url(given: str | None) -> str | None:
+    """As it is stored, with any password."""
+    return parse_url(given).render_as_string(hide_password=False) if given else None
+
+
 class Database:
     def __init__(self, url: URL) -> None:
         self.name = URL.create(url.drivername, url.username, None, url.host, url.port, url.database)
         passwords = [url.password, *url.normalized_query.get("password", ())]
         self._passwords = [str(password) for password in passwords if password]
         self.file = Path(url.database or "") if url.drivername == "sqlite" else None
+        self._inode: int | None = None
         options: dict[str, Any] = {"connect_args": {"timeout": _PATIENCE_SECONDS}}
         if not self.file:
             patience = {"connect_timeout": url.query.get("connect_timeout", 10)}
@@ -59,13 +67,16 @@ class Database:
 
     def run(self, work: Callable[[Connection], T]) -> T:
         """Do `work` in one transaction, committed by the time this returns."""
-        if self.file and not self.file.exists():  # connecting would start an empty one
-            raise AuditError(f"the audit log {self.file} is missing; restore it, or give its URL")
+        if self.file:
+            self._follow_file(self.file)
         try:
             with self.engine.begin() as connection:
                 return work(connection)
         except exc.SQLAlchemyError as error:
-            reason = first_line(getattr(error, "orig", None) or error)
+            cause = getattr(error, "orig", None) or error
+            reason = first_line(cause)
+            if getattr(cause, "sqlite_errorname", None) in _DAMAGE or "no such table" in reason:
+                raise LostDatabase(f"the audit log {self.file} is damaged; {RECOVER}") from None
         for password in self._passwords:
             reason = reason.replace(password, "***")
         # Raised out here, so that no chained error holds the password.
@@ -78,12 +89,35 @@ class Database:
         """Bring the schema up to date. Unless `create`, there must be one already."""
         revision = self.run(_revision)
         if revision is None and not create:
-            raise AuditError(f"there is no audit log in {self.file or self.name}; restore it")
+            raise LostDatabase(f"there is no audit log in {self.file or self.name}; {RECOVER}")
         if revision != schema.REVISION:
             self.run(partial(_upgrade, exists=revision is not None))
 
     def close(self) -> None:
         self.engine.dispose()
+        self._inode = None
+
+    def start_file(self) -> None:
+        """Give a SQLite log an empty file, and keep any that was there under another name."""
+        if self.file:
+            self.close()
+            for path in (self.file, self.file.with_name(f"{self.file.name}-journal")):
+                if path.exists() and path.stat().st_size:
+                    set_aside(path)
+            with writing(self.file):
+                self.file.touch(0o600)
+
+    def _follow_file(self, file: Path) -> None:
+        """A connection stays with its file, even when another has taken that file's name."""
+        try:
+            inode = file.stat().st_ino
+        except OSError:  # connecting would start an empty one
+            raise LostDatabase(f"the audit log {file} is missing; {RECOVER}") from None
+        if self._inode not in (None, inode):
+            self.close()
+            self._inode = inode
+            self.migrate()
+        self._inode = inode
 
     def _prepare(self, link: Any, _: object) -> None:
         if self.file:

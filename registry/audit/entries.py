@@ -20,6 +20,10 @@ VERSION = 1
 SEARCHABLE = ("time", "kind", "event", "sha256", "verdict", "key_id", "actor", "case", "seal")
 """The fields that the database also keeps in columns."""
 
+STATES = ("staged", "active", "retired", "revoked")
+KEY_NEWS = (*STATES, "recorded", "edited", "calibrated")
+"""The events of entries that tell of a key's state or its profile."""
+
 Entry = dict[str, Any]
 
 
@@ -99,6 +103,39 @@ def log_entry(event: str, time: datetime, **facts: str | None) -> Entry:
 
 def key_entry(key_id: str, event: str, time: datetime) -> Entry:
     return _header("key", time) | {"key_id": key_id, "event": event}
+
+
+def profile_entry(key_id: str, event: str, profile: Profile, time: datetime) -> Entry:
+    return _header("profile", time) | {"key_id": key_id, "event": event} | profile_fields(profile)
+
+
+def profile_fields(profile: Profile) -> Entry:
+    """Its digest, and as text by "table.key" all that can change a verdict under one key."""
+    tables = {"detector": profile.detector, "calibration": profile.tables().get("calibration", {})}
+    tables |= {f"inverter{place}": table for place, table in enumerate(profile.inverter, 1)}
+    settings = {
+        f"{name}.{key}": _brief(value)
+        for name, table in tables.items()
+        for key, value in table.items()
+    }
+    return {"profile": profile_digest(profile), "settings": settings | {"scheme": profile.scheme}}
+
+
+def replay_entry(index: int, decision: Decision, same: bool, time: datetime) -> Entry:
+    return _header("replay", time) | {
+        "of": str(index),
+        "same": same,
+        "sha256": decision.sha256,
+        "verdict": str(decision.verdict),
+        "findings": decision.findings.as_json(),
+        "key_id": decision.key_id,
+    }
+
+
+def _brief(value: object) -> str:
+    """Weights and the like go by their digest."""
+    text = value if isinstance(value, str) else json.dumps(value)
+    return text if len(text) <= 64 else f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 def _searched(key: LoadedKey) -> Entry:

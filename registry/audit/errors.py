@@ -2,9 +2,15 @@
 
 from sealmark.core.errors import SealmarkError
 
+RECOVER = "restore it with `sealmark restore`, or if it is lost, run `sealmark audit resume`"
+
 
 class AuditError(SealmarkError):
     """The log can't be reached, read or written."""
+
+
+class LostDatabase(AuditError):
+    """The log's database is missing, empty or damaged. Trying again won't help."""
 
 
 class Contradiction(AuditError):

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 
 from sealmark.registry.audit import entries, merkle
 from sealmark.registry.audit.errors import AuditError, Contradiction
-from sealmark.registry.audit.notes import Checkpoint, PublicKey
+from sealmark.registry.audit.notes import Checkpoint
 from sealmark.registry.audit.recomputing import Record
 
 FORMAT = "sealmark-audit-export"
@@ -53,7 +53,8 @@ def _inert(value: object) -> str:
 
 
 @contextmanager
-def read_export(path: Path, key: PublicKey) -> Iterator[tuple[Checkpoint, Iterator[Record]]]:
+def read_export(path: Path) -> Iterator[tuple[str, Iterator[Record]]]:
+    """Gives its checkpoint's text and its records, both unchecked."""
     try:
         file = path.open(encoding="utf-8-sig", errors="replace")
     except OSError as error:
@@ -67,7 +68,7 @@ def read_export(path: Path, key: PublicKey) -> Iterator[tuple[Checkpoint, Iterat
             raise AuditError(f"{path} is of version {header.get('version')}; upgrade Sealmark")
         if header.keys() != {"format", "version", "checkpoint"}:
             raise Contradiction("the export's first line holds more or less than its checkpoint")
-        yield key.open(str(header.get("checkpoint")), "the export's checkpoint"), _records(lines)
+        yield str(header["checkpoint"]), _records(lines)
 
 
 def _records(lines: Iterable[str]) -> Iterator[Record]:

@@ -2,43 +2,70 @@
 
 import hashlib
 import json
-from contextlib import AbstractContextManager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from sealmark.core.io.files import locked, replace_file, writing
 from sealmark.core.profiles.profile import Profile
 from sealmark.registry.audit.entries import profile_digest
-from sealmark.registry.audit.errors import AuditError, Contradiction
+from sealmark.registry.audit.errors import RECOVER, AuditError, Contradiction
 from sealmark.registry.audit.notes import Checkpoint, PublicKey, SigningKey
+from sealmark.registry.audit.receipts import check_receipt
+from sealmark.registry.state_folder import StateFolder
 
 VERSION = 1
+_LOGGED = "logged-"
 
 
 class AuditFolder:
     def __init__(self, home: Path) -> None:
-        self.path = home / "audit"
+        self.home, self.path = home, home / "audit"
+        self.disabled_path = self.path / "disabled"
         self.settings_path = self.path / "settings.json"
         self.signing_key_path = self.path / "signing-key"
         self.checkpoint_path = self.path / "checkpoint"
         self.sqlite_path = self.path / "log.sqlite"
 
     @property
-    def enabled(self) -> bool:
+    def exists(self) -> bool:
         """Any trace of a log counts, so that a lost file is an error and not a silent gap."""
+        files = self.settings_path, self.checkpoint_path, self.signing_key_path, self.sqlite_path
         unmounted = self.path.is_symlink() and not self.path.exists()
-        return unmounted or self.settings_path.exists() or self.checkpoint_path.exists()
+        if unmounted or any(path.exists() for path in files):
+            return True
+        logged = StateFolder(self.home).names(_LOGGED)
+        return any((self.home / "profiles" / f"{key_id}.toml").exists() for key_id in logged)
+
+    @property
+    def enabled(self) -> bool:
+        return self.exists and not self.disabled
+
+    @property
+    def disabled(self) -> bool:
+        """Only the receipt of `audit disable` says so, and only while nothing has come after it."""
+        if not self.disabled_path.exists():
+            return False
+        with suppress(AuditError, ValueError):
+            key = self.signing_key().public
+            proven = check_receipt(self._read(self.disabled_path).decode(), key)
+            is_last = all(proven.checkpoint.size >= g.size for g in self.guards(key).values())
+            return proven.entry.get("event") == "disabled" and is_last
+        return False
 
     def url(self) -> str | None:
         """None for the SQLite file in this folder. It may hold a password."""
-        if not self.enabled:
-            raise AuditError(f"the log is off in {self.path.parent}; run `sealmark audit enable`")
+        if not self.exists:
+            raise AuditError(f"the log is off in {self.home}; run `sealmark audit enable`")
         try:
             settings = json.loads(self._read(self.settings_path))
             if settings["version"] == VERSION:
                 return None if settings["url"] is None else str(settings["url"])
         except (ValueError, KeyError, TypeError):
             pass  # raised below, so that no chained error holds the password
-        raise AuditError(f"{self.settings_path} is damaged or too new; restore it, or upgrade")
+        raise AuditError(
+            f"{self.settings_path} is damaged or too new; run `sealmark restore`, or upgrade"
+        )
 
     def save_url(self, url: str | None) -> None:
         replace_file(self.settings_path, json.dumps({"version": VERSION, "url": url}).encode())
@@ -48,21 +75,40 @@ class AuditFolder:
             return key
         raise AuditError(
             f"{self.signing_key_path} is damaged; "
-            "run `sealmark audit enable --signing-key` with its backup"
+            "run `sealmark restore`, or `sealmark audit enable --signing-key` with its backup"
         )
 
-    def checkpoint(self, key: PublicKey) -> Checkpoint:
-        """The last one released here. A database that was rolled back contradicts it."""
-        note = self._read(self.checkpoint_path).decode(errors="replace")
+    def guards(self, key: PublicKey, required: bool = True) -> dict[str, Checkpoint]:
+        """By a name for each, the last checkpoints released here. A rolled-back database
+        contradicts them. Unless the home's is `required`, any that can't be read is left out.
+        """
+        guards, state = {}, StateFolder(self.home)
         try:
-            return key.open(note, str(self.checkpoint_path))
-        except Contradiction as error:
-            raise Contradiction(f"{error}; put a recent checkpoint of this log there") from None
+            note = self._read(self.checkpoint_path).decode(errors="replace")
+            guards["the home's checkpoint"] = key.open(note, str(self.checkpoint_path))
+        except AuditError as error:
+            if required:
+                cause = str(error).partition(";")[0]
+                raise type(error)(f"{cause}; run `sealmark audit enable` to repair it") from None
+        with suppress(Contradiction):
+            note = state.read(_outside_name(key)).decode(errors="replace")
+            guards[f"the checkpoint in {state.path}"] = key.open(note)
+        return guards
+
+    def set_guards(self, key: PublicKey, head: Checkpoint) -> None:
+        replace_file(self.checkpoint_path, head.note.encode())
+        StateFolder(self.home).write(_outside_name(key), head.note.encode())
+
+    def note_logged(self, key_ids: Iterable[str]) -> None:
+        """So that the log is missed even if this whole folder goes."""
+        state = StateFolder(self.home)
+        for key_id in set(key_ids) - set(state.names(_LOGGED)):
+            state.write(_LOGGED + key_id)
 
     def keep_profile(self, profile: Profile) -> None:
         """Profiles can be edited, so replay needs each one as it was."""
         path = self.path / "profiles" / f"{profile_digest(profile)}.toml"
-        if not path.exists():
+        if not path.exists() or self._read(path) != profile.toml().encode():
             with writing(path):
                 path.parent.mkdir(exist_ok=True)
             replace_file(path, profile.toml().encode())
@@ -83,4 +129,8 @@ class AuditFolder:
         try:
             return path.read_bytes()
         except OSError as error:
-            raise AuditError(f"can't read {path} ({error.strerror}); restore it") from None
+            raise AuditError(f"can't read {path} ({error.strerror}); {RECOVER}") from None
+
+
+def _outside_name(key: PublicKey) -> str:
+    return f"checkpoint-{key.material.hex()[:32]}"

@@ -1,21 +1,27 @@
 """The log itself: appending, and reading with proofs."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 from sqlalchemy import URL, Connection, insert, select, update
 
-from sealmark.core.hookspecs import KeyEvent
-from sealmark.core.io.files import replace_file, writing
+from sealmark.core.io.files import replace_file
 from sealmark.registry.audit import entries, merkle, schema
-from sealmark.registry.audit.database import Database, parse_url
+from sealmark.registry.audit.database import Database, absolute_url, parse_url
 from sealmark.registry.audit.entries import Entry
-from sealmark.registry.audit.errors import AuditError, Contradiction
+from sealmark.registry.audit.errors import RECOVER, AuditError, Contradiction
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.audit.notes import Checkpoint, SigningKey
 from sealmark.registry.audit.receipts import Proven, check_receipt, write_receipt
+from sealmark.registry.audit.stored_tree import (
+    consistency_proof,
+    fetch_nodes,
+    require_prefix,
+    with_proof,
+)
 
 Beside = Callable[[Connection, int], object]
 """Further work in an append's transaction, given the index of its first entry. It may raise."""
@@ -36,32 +42,39 @@ class AuditLog:
     @classmethod
     def enable(cls, home: Path, url: str | None = None, key: SigningKey | None = None) -> Self:
         """Start a log, or carry on with one that `key`, or this home's key, has signed."""
-        folder, restored = AuditFolder(home), key is not None
-        url = url and parse_url(url).render_as_string(hide_password=False)
+        folder = AuditFolder(home)
         with folder.locked():
-            url = url or (folder.url() if folder.settings_path.exists() else None)
-            if key is None:
-                own = folder.signing_key_path.exists() or folder.checkpoint_path.exists()
-                key = folder.signing_key() if own else SigningKey.random()
-            log = cls(folder, url, key)
-            kept = folder.checkpoint(key.public) if folder.checkpoint_path.exists() else None
+            was_here, was_disabled = folder.settings_path.exists(), folder.disabled
+            url = absolute_url(url) or (folder.url() if was_here else None)
+            is_new = key is None and not folder.exists
+            log = cls(folder, url, key or (SigningKey.random() if is_new else folder.signing_key()))
+            guards = folder.guards(log.public_key, required=False).values()
             # A key that has signed entries must never start a second tree: that is a fork.
-            fresh = not kept.size if kept else not restored and not folder.enabled
-            if fresh and (file := log.database.file):
-                with writing(file):
-                    file.touch(0o600)
-            log.database.migrate(create=fresh)
-            head = log.database.run(partial(log._adopt, kept=kept, fresh=fresh))
-            replace_file(folder.checkpoint_path, head.note.encode())
+            is_new |= bool(guards) and not any(guard.size for guard in guards)
+            if is_new and log.database.file and not log.database.file.exists():
+                log.database.start_file()
+            log.database.migrate(create=is_new)
+            head = log.database.run(partial(log.adopt, guards=guards, may_start=is_new))
+            if was_here and head.size and not guards:
+                raise AuditError(
+                    "no checkpoint is left to show that the database is the latest; "
+                    f"put a recent one in {folder.checkpoint_path}, or run `sealmark audit resume`"
+                )
+            if was_disabled:
+                head, _ = log.commit([entries.log_entry("enabled", datetime.now(UTC))], guards)
+            folder.set_guards(log.public_key, head)
             folder.save_url(url)
+            folder.disabled_path.unlink(missing_ok=True)
         return log
 
     def close(self) -> None:
         self.database.close()
 
     def follow(self) -> None:
-        """Go on in another database, if it was moved under a running program."""
-        if (url := self.folder.url()) != self._url:
+        """Go on with another database or signing key, if it changed under a running program."""
+        url, key = self.folder.url(), self.folder.signing_key()
+        self.public_key, self._key = key.public, key
+        if url != self._url:
             self.close()
             self._url, self.database = url, _database(self.folder, url)
 
@@ -69,54 +82,66 @@ class AuditLog:
         """Commit the entries, and give a receipt for each."""
         self.follow()
         # Read first: after the transaction starts, a later writer's could be ahead of it.
-        kept = self.folder.checkpoint(self.public_key)
+        guards = self.folder.guards(self.public_key).values()
         try:
-            head, receipts = self.database.run(
-                partial(self._append, batch=batch, kept=kept, beside=beside)
-            )
+            head, receipts = self.commit(batch, guards, beside)
             self._keep(head)
         except Contradiction as error:
-            raise AuditError(
-                f"the audit log will sign no more, as {error}; run `sealmark audit verify`"
-            ) from None
+            raise AuditError(f"the audit log will sign no more, as {error}; {RECOVER}") from None
         return receipts
+
+    def commit(
+        self, batch: Sequence[Entry], guards: Iterable[Checkpoint], beside: Beside | None = None
+    ) -> tuple[Checkpoint, list[str]]:
+        """The database's part of an append, if its tree continues these checkpoints."""
+        return self.database.run(partial(self._append, batch=batch, guards=guards, beside=beside))
 
     def head(self) -> Checkpoint:
         """The latest checkpoint, which agrees with the stored tree and with this home's."""
-        kept = self.folder.checkpoint(self.public_key)
-        return self.database.run(lambda connection: self._head(connection, kept))
+        guards = self.folder.guards(self.public_key).values()
+        return self.database.run(partial(self.checked_head, guards=guards))
 
     def receipt(self, index: int) -> str:
         """A receipt for an earlier entry, under the latest checkpoint."""
         head = self.head()
         if not 0 <= index < head.size:
             raise AuditError(f"there is no entry {index}; the log has {head.size}, counted from 0")
-        body, proof = self.database.run(partial(_with_proof, index=index, head=head))
+        body, proof = self.database.run(partial(with_proof, index=index, head=head))
         return write_receipt(body, index, proof, head)
 
     def proven(self, index: int) -> Proven:
         return check_receipt(self.receipt(index), self.public_key)
 
     def consistency_proof(self, old: int, size: int) -> list[bytes]:
-        return self.database.run(partial(_consistency_proof, old=old, size=size))
+        return self.database.run(partial(consistency_proof, old=old, size=size))
 
-    def key_events(self) -> set[KeyEvent]:
+    def key_entries(self) -> dict[int, Entry]:
+        """By index, oldest first: every key's states and profiles."""
         table = schema.entries
-        query = select(table.c.key_id, table.c.event).where(
-            table.c.event > "", table.c.kind == "key"
-        )
-        return self.database.run(lambda link: {KeyEvent(*row) for row in link.execute(query)})
+        query = select(table.c.position, table.c.body).where(table.c.event.in_(entries.KEY_NEWS))
+        rows = self.database.run(lambda link: link.execute(query).all())
+        return {index: entries.parse(body) for index, body in sorted(rows)}
 
-    def _adopt(self, connection: Connection, kept: Checkpoint | None, fresh: bool) -> Checkpoint:
-        if fresh and connection.scalar(select(schema.head.c.size)) is None:
+    def revocations(self) -> list[tuple[int, str]]:
+        """The index and key id of each."""
+        table = schema.entries
+        query = select(table.c.position, table.c.key_id).where(table.c.event == "revoked")
+        return self.database.run(lambda link: [(i, key) for i, key in link.execute(query)])
+
+    def adopt(
+        self, connection: Connection, guards: Iterable[Checkpoint], may_start: bool
+    ) -> Checkpoint:
+        """Take the database for this home's, or raise if it is not."""
+        if may_start and connection.scalar(select(schema.head.c.size)) is None:
             empty = self._key.sign(0, merkle.EMPTY_ROOT).note.encode()
             connection.execute(insert(schema.head).values(id=1, size=0, checkpoint=empty))
         try:
-            head = self._head(connection, kept)
+            head = self.checked_head(connection, guards)
         except Contradiction as error:
             raise AuditError(
-                f"that database doesn't continue this home's log, as {error}; "
-                "give the right database, or its key with --signing-key"
+                f"that database doesn't continue this home's log, as {error}; give the right "
+                "database, or its key with --signing-key; "
+                "or after a loss, run `sealmark audit resume`"
             ) from None
         # Before the commit, or a crash would leave a log that no key can continue.
         replace_file(self.folder.signing_key_path, self._key.reveal())
@@ -126,15 +151,15 @@ class AuditLog:
         self,
         connection: Connection,
         batch: Sequence[Entry],
-        kept: Checkpoint,
+        guards: Iterable[Checkpoint],
         beside: Beside | None,
     ) -> tuple[Checkpoint, list[str]]:
         # Writing first is what serialises writers, on SQLite and PostgreSQL alike.
-        grow = update(schema.head).values(size=schema.head.c.size + len(batch))
-        rows = connection.execute(grow.returning(schema.head.c.size, schema.head.c.checkpoint))
-        old = self._open_head(rows.all(), grown=len(batch))
+        connection.execute(update(schema.head).values(size=schema.head.c.size + len(batch)))
+        old = self.signed_head(connection, grown=len(batch))
         known = self._frontier(connection, old)
-        require_prefix(connection, kept, old)
+        for guard in set(guards):
+            require_prefix(connection, guard, old)
         if beside:
             beside(connection, old.size)
 
@@ -164,8 +189,9 @@ class AuditLog:
             for index, (body, path) in enumerate(zip(bodies, paths, strict=True), old.size)
         ]
 
-    def _open_head(self, rows: Sequence[Sequence[object]], grown: int = 0) -> Checkpoint:
-        """The checkpoint in the head table's (size, checkpoint) rows, if our signature is on it."""
+    def signed_head(self, connection: Connection, grown: int = 0) -> Checkpoint:
+        """The checkpoint in the head table, if our signature is on it."""
+        rows = connection.execute(select(schema.head.c.size, schema.head.c.checkpoint)).all()
         if len(rows) != 1 or not isinstance(note := rows[0][1], bytes):
             raise Contradiction("the database's head is missing or was changed")
         head = self.public_key.open(note.decode(errors="replace"), "the database's checkpoint")
@@ -173,15 +199,11 @@ class AuditLog:
             raise Contradiction(f"the database's size differs from the {head.size} that was signed")
         return head
 
-    def signed_head(self, connection: Connection) -> Checkpoint:
-        rows = connection.execute(select(schema.head.c.size, schema.head.c.checkpoint))
-        return self._open_head(rows.all())
-
-    def _head(self, connection: Connection, kept: Checkpoint | None) -> Checkpoint:
+    def checked_head(self, connection: Connection, guards: Iterable[Checkpoint] = ()) -> Checkpoint:
         head = self.signed_head(connection)
         self._frontier(connection, head)
-        if kept:
-            require_prefix(connection, kept, head)
+        for guard in set(guards):
+            require_prefix(connection, guard, head)
         return head
 
     def _frontier(self, connection: Connection, head: Checkpoint) -> dict[int, bytes]:
@@ -192,54 +214,15 @@ class AuditLog:
         return nodes
 
     def _keep(self, head: Checkpoint) -> None:
-        """Replace the home's checkpoint, but only with a larger one that continues it."""
+        """Replace the guards, but only with a larger checkpoint that continues them."""
         with self.folder.locked():
-            kept = self.folder.checkpoint(self.public_key)
-            earlier, later = sorted((kept, head), key=lambda checkpoint: checkpoint.size)
-            self.database.run(lambda connection: require_prefix(connection, earlier, later))
-            if head.size > kept.size:
-                replace_file(self.folder.checkpoint_path, head.note.encode())
-
-
-def fetch_nodes(connection: Connection, positions: Iterable[int]) -> dict[int, bytes]:
-    """In the order asked for."""
-    wanted = list(positions)
-    query = select(schema.nodes).where(schema.nodes.c.position.in_(wanted))
-    found = {p: value for p, value in connection.execute(query) if isinstance(value, bytes)}
-    if missing := set(wanted) - found.keys():
-        raise Contradiction(f"node {min(missing)} of the tree is missing or was changed")
-    return {position: found[position] for position in wanted}
-
-
-def signed_entry(connection: Connection, index: int, head: Checkpoint) -> Entry:
-    """Raises `Contradiction` unless the stored entry is the one under the checkpoint."""
-    return entries.parse(_with_proof(connection, index, head)[0])
-
-
-def _with_proof(connection: Connection, index: int, head: Checkpoint) -> tuple[bytes, list[bytes]]:
-    table = schema.entries
-    body = connection.scalar(select(table.c.body).where(table.c.position == index))
-    if isinstance(body, bytes) and 0 <= index < head.size:
-        spans = merkle.inclusion_spans(index, head.size)
-        proof = merkle.hashes_of(spans, partial(fetch_nodes, connection))
-        if merkle.proves_inclusion(merkle.leaf_hash(body), index, head.size, proof, head.root):
-            return body, proof
-    raise Contradiction(f"entry {index} is missing or was changed")
-
-
-def _consistency_proof(connection: Connection, old: int, size: int) -> list[bytes]:
-    return merkle.hashes_of(merkle.consistency_spans(old, size), partial(fetch_nodes, connection))
-
-
-def require_prefix(connection: Connection, earlier: Checkpoint, later: Checkpoint) -> None:
-    if earlier.size > later.size:
-        raise Contradiction(
-            f"the log has {later.size} entries, and a checkpoint was signed for {earlier.size}"
-        )
-    if earlier.size and earlier != later:
-        proof = _consistency_proof(connection, earlier.size, later.size)
-        if not merkle.proves_consistency(earlier.size, later.size, earlier.root, later.root, proof):
-            raise Contradiction(f"the log's first {earlier.size} entries are not those once signed")
+            guards = set(self.folder.guards(self.public_key).values())
+            for guard in guards:
+                earlier, later = sorted((guard, head), key=lambda checkpoint: checkpoint.size)
+                self.database.run(partial(require_prefix, earlier=earlier, later=later))
+            # An entry that was under way when the log was turned off must not turn it on again.
+            if all(head.size > guard.size for guard in guards) and not self.folder.disabled:
+                self.folder.set_guards(self.public_key, head)
 
 
 def _database(folder: AuditFolder, url: str | None) -> Database:

@@ -1,17 +1,18 @@
 """Reads the database in pages, so that memory stays flat and writers are never kept waiting."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, Table, func, select
 
 from sealmark.registry.audit import entries, merkle, schema
 from sealmark.registry.audit.errors import Contradiction
+from sealmark.registry.audit.filters import Filter
 from sealmark.registry.audit.log import AuditLog
 from sealmark.registry.audit.notes import Checkpoint
-from sealmark.registry.audit.recomputing import Record
+from sealmark.registry.audit.recomputing import Record, recompute
 
 _PAGE = 2000
 _table = schema.entries
@@ -22,9 +23,17 @@ def signed_head(log: AuditLog) -> Checkpoint:
     return log.database.run(log.signed_head)
 
 
+def recomputed_head(log: AuditLog) -> Checkpoint:
+    """The database's checkpoint, once every entry has been checked against it."""
+    log.database.migrate()
+    head = signed_head(log)
+    recompute(records(log, head.size), head, {})
+    return head
+
+
 def records(log: AuditLog, size: int) -> Iterator[Record]:
     """The first `size` entries with their stored nodes, and then any that no checkpoint covers."""
-    for page in _pages(log, [_table.c.position < size]):
+    for page in pages(log, _table, [_table.c.position < size]):
         first = merkle.stored_count(max(0, page[0].position))
         nodes = log.database.run(partial(_nodes, first=first, count=2 * len(page) + 64))
         for row in page:
@@ -46,26 +55,19 @@ def records(log: AuditLog, size: int) -> Iterator[Record]:
             raise Contradiction(f"node {node} was inserted: no checkpoint covers it")
 
 
-def search(
-    log: AuditLog,
-    any_of: Mapping[str, Sequence[str]],
-    key_prefix: str | None = None,
-    since: str | None = None,
-    before: str | None = None,
-    owner: str | None = None,
-) -> Iterator[tuple[int, entries.Entry]]:
-    """The entries, oldest first, in which each field named in `any_of` has one of its values."""
-    conditions: list[ColumnElement[bool]] = [_table.c[f].in_(v) for f, v in any_of.items()]
-    if key_prefix:
-        conditions.append(_table.c.key_id.startswith(key_prefix, autoescape=True))
-    if since:
-        conditions.append(_table.c.time >= since)
-    if before:
-        conditions.append(_table.c.time < before)
-    if owner:
-        owned = select(schema.owners.c.position).where(schema.owners.c.owner == owner)
+def search(log: AuditLog, wanted: Filter) -> Iterator[tuple[int, entries.Entry]]:
+    """Oldest first."""
+    conditions: list[ColumnElement[bool]] = [_table.c[f].in_(v) for f, v in wanted.any_of.items()]
+    if wanted.key_prefix:
+        conditions.append(_table.c.key_id.startswith(wanted.key_prefix, autoescape=True))
+    if wanted.since:
+        conditions.append(_table.c.time >= wanted.since)
+    if wanted.before:
+        conditions.append(_table.c.time < wanted.before)
+    if wanted.owner:
+        owned = select(schema.owners.c.position).where(schema.owners.c.owner == wanted.owner)
         conditions.append(_table.c.position.in_(owned))
-    for page in _pages(log, conditions):
+    for page in pages(log, _table, conditions):
         for row in page:
             yield row.position, _entry(row)
 
@@ -76,11 +78,13 @@ def _entry(row: Row[Any]) -> entries.Entry:
     raise Contradiction(f"entry {row.position} is unreadable")
 
 
-def _pages(log: AuditLog, conditions: Sequence[ColumnElement[bool]]) -> Iterator[Sequence[Any]]:
-    query = everything = select(_table).where(*conditions).order_by(_table.c.position).limit(_PAGE)
+def pages(
+    log: AuditLog, table: Table, conditions: Sequence[ColumnElement[bool]]
+) -> Iterator[Sequence[Any]]:
+    query = everything = select(table).where(*conditions).order_by(table.c.position).limit(_PAGE)
     while page := log.database.run(partial(_rows, query=query)):
         yield page
-        query = everything.where(_table.c.position > page[-1].position)
+        query = everything.where(table.c.position > page[-1].position)
 
 
 def _rows(connection: Connection, query: Any) -> Sequence[Any]:

@@ -1,10 +1,13 @@
 """Receipts: c2sp.org/tlog-proof@v1, with the entry in the `extra` line."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from sealmark.core.errors import RequestError
+from sealmark.core.io.folders import walk
 from sealmark.core.io.text import read_text
 from sealmark.registry.audit import entries, merkle
 from sealmark.registry.audit.errors import Contradiction
@@ -46,3 +49,30 @@ def check_receipt(text: str, key: PublicKey) -> Proven:
 def read_signed(path: Path, what: str) -> str:
     """A receipt or checkpoint, with line ends as they were signed: mail and shells change them."""
     return read_text(path, what).replace("\r\n", "\n").rstrip("\n") + "\n"
+
+
+def read_receipt(path: Path, key: PublicKey) -> Proven:
+    """Raises `Contradiction`, with the file's name."""
+    try:
+        return check_receipt(read_signed(path, "receipt"), key)
+    except Contradiction as error:
+        raise Contradiction(f"in {path}, {error}") from None
+
+
+def files_under(paths: Iterable[Path]) -> list[Path]:
+    """Each file; and from each folder, those named as receipts, or that begin as one."""
+    files = []
+    for path in paths:
+        found = [Path(name) for name in walk(str(path), _is_receipt)] if path.is_dir() else [path]
+        if not found:
+            raise RequestError(f"there is no receipt under {path}; check the path")
+        files += found
+    return files
+
+
+def _is_receipt(path: Path) -> bool:
+    if path.name.startswith("._"):  # macOS leaves one of these beside each file that it copies
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return path.suffix.lower() == ".tlog-proof" or _HEADER.encode() in file.read(64)
+    return True  # reading it will say why it can't be read

@@ -1,5 +1,6 @@
 """Recomputes a whole tree from its entries, in constant memory."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -25,7 +26,9 @@ def recompute(
     passed: Callable[[Record], object] = lambda _: None,
 ) -> None:
     """Raises `Contradiction` at the first fault. `earlier` names checkpoints that must agree."""
-    frontier = merkle.Frontier()
+    frontier, by_size = merkle.Frontier(), defaultdict(list)
+    for name, checkpoint in earlier.items():
+        by_size[checkpoint.size].append((name, checkpoint))
     for record in records:
         index = frontier.size
         if record.index > index:
@@ -40,8 +43,8 @@ def recompute(
                 raise Contradiction(
                     f"entries {index + 1 - (1 << level)} to {index}, or the node over them, changed"
                 )
-        for name, checkpoint in earlier.items():
-            if checkpoint.size == frontier.size and checkpoint.root != frontier.root():
+        for name, checkpoint in by_size.get(frontier.size, ()):
+            if checkpoint.root != frontier.root():
                 raise Contradiction(
                     f"the first {checkpoint.size} entries differ from those signed in {name}: "
                     "history was rewritten"

@@ -6,7 +6,8 @@ from sqlalchemy import Connection, select
 
 from sealmark.registry.audit import entries, schema
 from sealmark.registry.audit.errors import Contradiction
-from sealmark.registry.audit.log import AuditLog, signed_entry
+from sealmark.registry.audit.log import AuditLog
+from sealmark.registry.audit.stored_tree import signed_entry
 
 _log, _manifests = schema.entries, schema.manifests
 

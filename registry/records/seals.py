@@ -12,7 +12,8 @@ from sealmark.core.verdict import Decision, SealRecord, Verdict
 from sealmark.registry.audit import entries, schema
 from sealmark.registry.audit.entries import Entry
 from sealmark.registry.audit.errors import Contradiction
-from sealmark.registry.audit.log import AuditLog, signed_entry
+from sealmark.registry.audit.log import AuditLog
+from sealmark.registry.audit.stored_tree import signed_entry
 
 _log, _owners = schema.entries, schema.owners
 
@@ -54,8 +55,8 @@ def _require_fit(connection: Connection, entry: Entry, owner: str | None) -> Non
     )
     if entry["seal"] and connection.scalar(others.limit(1)) is not None:
         raise ItemError(
-            "the image's mark is on record for another owner; use another seed, or if it "
-            "retouches one of their images, change more of it"
+            "the image's mark is on record for another owner, or an erased one; "
+            "use another seed, or if it retouches one of their images, change more of it"
         )
 
 
@@ -63,33 +64,35 @@ def _record(log: AuditLog, connection: Connection, decision: Decision) -> SealRe
     """The first record of these very pixels, or else of this mark."""
     if decision.key_id is None:
         return None
-    earliest = partial(_earliest, connection, decision.key_id)
+    recorded = partial(_positions, connection, decision.key_id)
     pixels, seal_id = decision.evidence.pixels, decision.seal_id
     commitment = seal_id and entries.seal_commitment(seal_id)
-    index = earliest(_log.c.sha256 == pixels) if pixels else None
-    identical = index is not None
+    found = recorded(_log.c.sha256 == pixels) if pixels else []
+    identical = bool(found)
     if decision.verdict == Verdict.REVOKED:
         # A thief can give any picture any seal id, so only pixels on record beforehand count.
         revoked = _revocation(connection, decision.key_id)
-        if index is None or (revoked is not None and revoked < index):
-            return None
-    if index is None and commitment:
-        index = earliest(_log.c.seal == commitment)
-    if index is None:
+        found = [index for index in found if revoked is None or index < revoked]
+    elif commitment and not found:
+        found = recorded(_log.c.seal == commitment)
+    if not found:
         return None
+    index = min(found)
     entry = signed_entry(connection, index, log.signed_head(connection))
     field, expected = ("sha256", pixels) if identical else ("seal", commitment)
     if (entry["kind"], entry["key_id"], entry.get(field)) != ("seal", decision.key_id, expected):
         raise Contradiction(f"entry {index} has a search column that was changed")
-    owner = connection.scalar(select(_owners.c.owner).where(_owners.c.position == index))
+    # An owner who was erased may have made the same picture again since.
+    theirs = _owners.c.position.in_([index, max(found)])
+    owner = connection.scalar(select(_owners.c.owner).where(theirs).order_by(_owners.c.position))
     manifest_id = (entry["manifest"] or {}).get("id")
     return SealRecord(entry["time"], owner, entry["model"], entry["made"], identical, manifest_id)
 
 
-def _earliest(connection: Connection, key_id: str, indexed: ColumnElement[bool]) -> int | None:
+def _positions(connection: Connection, key_id: str, indexed: ColumnElement[bool]) -> list[int]:
     # Asked for a minimum, a database may walk the whole log in order, and not use the index.
     query = select(_log.c.position).where(indexed, _log.c.kind == "seal", _log.c.key_id == key_id)
-    return min(connection.scalars(query), default=None)
+    return list(connection.scalars(query))
 
 
 def _revocation(connection: Connection, key_id: str) -> int | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from copies import ORDINARY, REDUCED
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageFile
 
 from sealmark.core.errors import ImageError
 from sealmark.core.io import images
@@ -140,3 +140,24 @@ def test_pngsuite_reads_alike_at_every_depth_and_interlacing():
             assert np.array_equal(image, read[name.replace("basi", "basn")])
         if name.startswith("tb"):  # their corners are transparent, whatever colour hides there
             assert image[0, 0].tolist() == [255, 255, 255], name
+
+
+@pytest.mark.parametrize("size", [(1, 70_000), (70_000, 1)])
+def test_a_long_thin_image_is_refused_before_it_is_decoded(size, monkeypatch):
+    data = saved(Image.new("1", size), "PNG")
+    monkeypatch.setattr(ImageFile.ImageFile, "load", lambda _: pytest.fail("decoded"))
+    with pytest.raises(ImageError, match="over 65,535 pixels on a side"):
+        read_image(data)
+
+
+def test_folders_of_any_depth():
+    folders = [Path(*"d" * depth) for depth in range(1, 1101)]
+    for folder in folders:
+        folder.mkdir()
+    (file := folders[-1] / "a.png").touch()
+    try:
+        assert list(expand(["d"])) == [str(file)]
+    finally:  # pytest's own clean-up is recursive
+        file.unlink()
+        for folder in reversed(folders):
+            folder.rmdir()

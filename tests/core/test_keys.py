@@ -47,6 +47,21 @@ def test_labels_decode_so_no_two_lists_encode_alike(path):
     assert decode_labels(encode_labels(*path)) == path
 
 
+@given(labels, st.floats() | st.booleans() | st.none() | st.fractions() | st.decimals() | labels)
+def test_a_label_with_no_exact_encoding_is_refused(path, label):
+    with pytest.raises(TypeError, match="text, bytes or an integer"):
+        Key(bytes(32)).derive(*path, label)
+
+
+def test_numpy_labels_and_a_shape_as_one_tuple():
+    key = Key(bytes(32))
+    assert key.derive(np.int64(7)) == key.derive(7)
+    for label in (np.float32(0.25), np.True_):
+        with pytest.raises(TypeError):
+            key.derive(label)
+    assert np.array_equal(key.gaussians((2, 3)), key.gaussians(2, 3))
+
+
 def test_lookalike_labels_differ():
     lists = [("ab",), ("a", "b"), (b"ab",), ("ab", ""), (1, 2), (12,), ("12",), (), ("",), (b"",)]
     assert len({encode_labels(*path) for path in lists}) == len(lists)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from sealmark.core.hookspecs import KeyEvent, Register, hookimpl
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Collection, Sequence
     from pathlib import Path
 
     from sealmark.core.home import Home
@@ -52,6 +52,15 @@ def find_records(home: Home, decisions: Sequence[Decision]) -> Sequence[SealReco
     from sealmark.plugins.commands.audit.listening import find_seals
 
     return find_seals(home, decisions)
+
+
+@hookimpl
+def revoked_keys(home: Home) -> Collection[str] | None:
+    if not _is_on(home.path):
+        return None
+    from sealmark.plugins.commands.audit.listening import revocations
+
+    return revocations(home)
 
 
 @hookimpl

@@ -2,7 +2,14 @@
 
 import click
 
-from sealmark.plugins.commands.audit import checking, listing, operating, replaying
+from sealmark.plugins.commands.audit import (
+    checking,
+    listing,
+    operating,
+    receipts,
+    replaying,
+    watching,
+)
 
 
 @click.group()
@@ -12,6 +19,8 @@ def audit() -> None:
 
 for _command in (
     operating.enable,
+    operating.disable,
+    operating.resume,
     operating.public_key,
     operating.checkpoint,
     operating.backup_key,
@@ -19,7 +28,8 @@ for _command in (
     operating.erase_owner,
     listing.list_entries,
     checking.verify,
-    checking.check_receipt,
+    receipts.check_receipt,
+    watching.watch,
     replaying.replay,
 ):
     audit.add_command(_command)

@@ -8,10 +8,9 @@ import click
 
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import terminal
-from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.io.files import creating
 from sealmark.core.io.text import read_text
-from sealmark.core.labels import checked_name
+from sealmark.core.labels import checked_name, require_label
 from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store, export_passphrase, open_log, start_log
 from sealmark.registry import vault
@@ -42,7 +41,42 @@ def enable(catalog: Catalog, url: str | None, signing_key: Path | None) -> None:
                 raise AuditError(f"{what} holds no signing key; get a whole copy")
         start_log(out, store, url, key)
         if keyring:
-            store.record_events(KeyEvent(entry.id, entry.state) for entry in keyring.keys)
+            store.record_events([*store.history.events(), *keyring.states()])
+
+
+@click.command()
+@click.option("--reason", metavar="TEXT", help="Why, for your auditors.")
+@click.pass_obj
+def disable(catalog: Catalog, reason: str | None) -> None:
+    """Turn the log off, with a last entry that says so. `audit enable` continues it."""
+    from sealmark.registry.audit import interruptions
+
+    require_label(reason or "", "reason")
+    with open_log(catalog) as log, terminal() as out:
+        interruptions.disable(log, reason)
+        out.say("The audit log is off. Verdicts and sealed images now go unrecorded.")
+
+
+@click.command()
+@click.argument("url", required=False)
+@click.option("--reason", required=True, metavar="TEXT", help="What happened, for your auditors.")
+@click.pass_obj
+def resume(catalog: Catalog, url: str | None, reason: str) -> None:
+    """Go on after entries were lost for good, with a signed entry that admits it.
+
+    The log continues from what is left in its database, or in the one at URL. Try
+    `sealmark restore` first.
+    """
+    from sealmark.registry.audit import interruptions
+
+    store = default_store(catalog)
+    with terminal() as out:
+        entry = interruptions.resume(store.path, checked_name(reason, "reason"), url)
+        signed = entry["signed"] or "an unknown number"
+        out.say(f"The log goes on from {entry['kept']} entries, where {signed} had been signed.")
+        out.say(f"Its public key is {_signing_key(catalog).public}")
+        out.say("Tell your auditors: later checkpoints and receipts of the old log won't fit it.")
+        store.record_events(store.history.events())
 
 
 @click.command()

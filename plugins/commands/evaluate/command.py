@@ -1,5 +1,6 @@
 """`sealmark evaluate`."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -76,6 +77,8 @@ def evaluate(
         sweep = Sweep.parse(options["sweep"]) if options["sweep"] is not None else None
         options["sweep"] = sweep.settings() if sweep else []
         plan = _plan(builder, **options)
+        if address is None:  # otherwise the models are the workers' to load
+            planning.try_inverters(builder, plan)
         pool = cluster.enter_context(pool_at(address, workers, builder))
         dataset = Dataset(builder, plan, folder / "work", out.progress, pool)
         gauge = Quality(dataset, clip) if quality else None
@@ -157,4 +160,6 @@ def _show(out: Terminal, variant: Record) -> None:
         rate = charts.headline(cell)
         verb = "found" if rate is cell["found"] else "accepted"
         failures = "".join(f"; {count} failed: {error}" for error, count in cell["errors"].items())
-        out.say(f"  {name:<{width}}  {rate['count']} of {rate['total']} {verb}", (failures, "red"))
+        verdicts = ", ".join(f"{n} {v}" for v, n in Counter(cell["verdicts"]).most_common())
+        summary = f"{rate['count']} of {rate['total']} {verb}" + f" ({verdicts})" * bool(verdicts)
+        out.say(f"  {name:<{width}}  {summary}", (failures, "red"))

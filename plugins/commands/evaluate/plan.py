@@ -8,6 +8,7 @@ from itertools import product
 from typing import get_args
 
 import numpy as np
+from PIL import Image
 
 from sealmark.core.attacks import Attack, Goal
 from sealmark.core.catalog import Catalog
@@ -114,6 +115,15 @@ def plan_variants(
             Variant(" ".join([start.scheme, *group]), swept or None, profile, thresholds)
         )
     return variants
+
+
+def try_inverters(builder: StackBuilder, plan: Plan) -> None:
+    """Some settings, such as a timestep, prove bad only once the model is asked."""
+    for variant in plan.variants:
+        stack = builder.assemble(variant.profile)
+        blank = Image.new("RGB", stack.generator.sizes[0], "grey")
+        for inverter in stack.inverters_at(plan.effort):
+            inverter.estimate(inverter.encode([blank]), 0)
 
 
 def plan_attacks(

@@ -18,7 +18,7 @@ from sealmark.core.errors import ItemError
 from sealmark.core.io.files import replace_file, writing
 from sealmark.core.io.images import saved
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.plugins.lib.ray.tasks import Out, Workers
+from sealmark.plugins.lib.ray.tasks import Out, Task, Workers
 
 Record = dict[str, Any]
 
@@ -74,7 +74,7 @@ class Series:
         """Make whichever of the first `count` items are missing, each from its `row`."""
         sent: deque[list[int]] = deque()
 
-        def tasks() -> Iterator[Callable[[StackBuilder], list[Item | ItemError]]]:
+        def tasks() -> Iterator[Task[Item | ItemError]]:
             for batch in batched(range(count)):
                 rows = {}
                 for index in (index for index in batch if self.record(index) is None):
@@ -86,11 +86,10 @@ class Series:
                     advance()
                 if rows:
                     sent.append(list(rows))
-                    yield partial(_run, job, list(rows.values()))
+                    yield Task(partial(_run, job), list(rows.values()))
 
         for answer in workers.map(tasks()):
-            for place, index in enumerate(sent.popleft()):
-                item = answer if isinstance(answer, ItemError) else answer[place]
+            for index, item in zip(sent.popleft(), answer, strict=True):
                 if isinstance(item, ItemError):
                     self._failures[index] = str(item)
                 else:
@@ -134,11 +133,11 @@ class LocalWorkers:
     def __init__(self, builder: StackBuilder) -> None:
         self._builder = builder
 
-    def map(self, tasks: Iterable[Callable[[StackBuilder], Out]]) -> Iterator[Out]:
-        return (task(self._builder) for task in tasks)
+    def map(self, tasks: Iterable[Task[Out]]) -> Iterator[Sequence[Out]]:
+        return (task.work(task.items, task.secrets, self._builder) for task in tasks)
 
 
-def _run(job: Job, rows: Sequence[Any], builder: StackBuilder) -> list[Item | ItemError]:
+def _run(job: Job, rows: Sequence[Any], _: object, builder: StackBuilder) -> list[Item | ItemError]:
     def timed(batch: Sequence[Any]) -> list[Item]:
         start = time.perf_counter()
         items = job(builder, batch)

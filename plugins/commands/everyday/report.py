@@ -12,10 +12,9 @@ from sealmark.core.io.files import prepare_folder, writing
 from sealmark.core.verdict import Decision, Failure, Finding
 from sealmark.plugins.lib.pages.heat import heat_map
 from sealmark.plugins.lib.pages.rendering import image_uri, template
-from sealmark.plugins.lib.pages.wording import LABELS, in_plain_words
+from sealmark.plugins.lib.pages.wording import NO_ANSWER, WORST_FIRST, in_plain_words
 
 _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
-_WORST_FIRST = [*list(LABELS)[:3], "error", *list(LABELS)[3:]]
 
 
 class Report:
@@ -32,18 +31,17 @@ class Report:
     def add(self, result: Decision | Failure) -> None:
         entry: dict[str, Any] = {"name": printable(result.path or "image")}
         if isinstance(result, Failure):
-            entry |= {"kind": "error", "label": "No answer", "error": printable(str(result.error))}
+            entry |= {"kind": "error", "label": NO_ANSWER, "error": printable(str(result.error))}
             entry["headline"] = "This file could not be checked."
         else:
             entry |= {"kind": str(result.verdict)} | _shown(result, self._provider)
-        self._entries.append(entry)
+        self._entries.append(entry | {"rank": WORST_FIRST.index(entry["label"])})
 
     def write(self, now: datetime) -> None:
-        entries = sorted(self._entries, key=lambda entry: _WORST_FIRST.index(entry["kind"]))
+        entries = sorted(self._entries, key=lambda entry: entry["rank"])
         page = template(__package__, "report.html").stream(
             entries=entries,
-            tally=Counter(entry["kind"] for entry in entries),
-            labels={"error": "No answer", **LABELS},
+            tally=Counter((entry["rank"], entry["label"]) for entry in entries),
             made=f"{now:%Y-%m-%d %H:%M %Z}",
             version=version("sealmark"),
         )

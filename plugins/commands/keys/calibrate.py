@@ -75,7 +75,7 @@ def calibrate(
         else:
             key_id = store.rotate(home.builder.assemble(new))
             out.say("The new centre starts key ", (key_id, "bold"), ". Old images keep verifying.")
-            out.say("Back it up with `sealmark keys export`, and import it wherever you verify.")
+            out.say("Run `sealmark backup`, and import the key wherever you verify.")
 
 
 def run_calibration(

@@ -1,5 +1,7 @@
 """`sealmark keys`."""
 
+import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from sealmark.plugins.lib.calibration.reader import with_shipped_reader
 from sealmark.plugins.lib.cli import session
 from sealmark.plugins.lib.cli.options import PATH
 from sealmark.plugins.lib.cli.session import default_store
+from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.transfer import export_keys, import_keys
 
 _FILE = click.argument("file", type=PATH)
@@ -32,7 +35,9 @@ def list_keys(catalog: Catalog, as_json: bool) -> None:
     """Show each key's id, state, date, model and scheme."""
     store = default_store(catalog)
     with terminal() as out:
-        for entry in store.keyring().keys:
+        for key_id in store.lost_keys(keyring := store.keyring()):
+            out.note(("Warning: ", "yellow"), f"the keyring has lost key {key_id}; restore it.")
+        for entry in keyring.keys:
             profile = Profile.read(store.profile_path(entry.id))
             if as_json:
                 facts = {"key_id": entry.id, "state": entry.state}
@@ -80,9 +85,10 @@ def activate(catalog: Catalog, key_id: str) -> None:
 def revoke(catalog: Catalog, key_id: str) -> None:
     """Mark a key as leaked, for good: its images will read `revoked`."""
     with terminal() as out:
-        keyring = default_store(catalog).revoke(key_id)
-        out.say(f"Revoked key {keyring.find(key_id).id}. Export and import to tell other hosts.")
-        if keyring.active is None:
+        store = default_store(catalog)
+        out.say(f"Revoked key {store.revoke(key_id)}.")
+        out.say("Hosts that share this audit log follow at once. Export and import to tell others.")
+        if store.keyring().active is None:
             out.say("No key is active; run `sealmark keys rotate` to seal again.")
 
 
@@ -132,23 +138,42 @@ def export(catalog: Catalog, file: Path, with_models: bool) -> None:
 
 @keys.command("import")
 @_FILE
+@click.option("--plain", is_flag=True, help="Give a new home's keyring no passphrase.")
 @click.pass_obj
-def import_(catalog: Catalog, file: Path) -> None:
-    """Merge an export into this home. No key is lost, and no revocation is undone."""
-    store = default_store(catalog)
+def import_(catalog: Catalog, file: Path, plain: bool) -> None:
+    """Merge an export into this home. No key is lost, and no revocation is undone.
+
+    A new home's keyring is encrypted, with SEALMARK_PASSPHRASE or else the export's passphrase.
+    """
+    store, passphrase = (
+        default_store(catalog),
+        cache(lambda: session.export_passphrase("the export")),
+    )
+
+    def new_passphrase() -> str | None:
+        return None if plain else os.environ.get(session.KEYRING_VARIABLE) or passphrase()
+
     with terminal() as out:
-        if store.exists:
-            store.keyring()
-        result = import_keys(store, file, lambda: session.export_passphrase("the export"))
+        result = import_keys(store, file, passphrase, new_passphrase)
         before = {entry.id: entry.state for entry in result.before.keys}
         for entry in result.after.keys:
             was = before.get(entry.id)
             change = "new" if was is None else "unchanged" if was == entry.state else f"was {was}"
             out.say(entry.id, (f"  {entry.state:<9}", _STYLES.get(entry.state, "")), change)
         if result.after.active is None:
-            out.say("No key is active here, so this home verifies but doesn't seal.")
+            out.say(
+                "No key is active here, so this home only verifies; "
+                "`sealmark keys activate ID` changes that."
+            )
+        if not result.before.keys and store.encrypted:
+            out.say("The keyring is encrypted. Commands ask for SEALMARK_PASSPHRASE.")
+        if not AuditFolder(store.path).enabled:
+            out.say(("The audit log is off here", "yellow"), ", so nothing will be recorded.")
         if not result.before.keys:
-            out.say("The keyring has no passphrase; `sealmark keys encrypt` gives it one.")
+            out.say(
+                "An export holds only keys. To bring the log, tokens and C2PA signing too, "
+                "use `sealmark backup` and `sealmark restore`."
+            )
         if result.models:
             out.say(f"The home holds {result.models} bundled models, in {store.path / 'models'}.")
 

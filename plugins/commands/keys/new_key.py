@@ -82,7 +82,7 @@ def describe(out: Terminal, store: Store, key_id: str, stack: Stack) -> None:
     profile = stack.profile
     out.say("Made key ", (key_id, "bold"), f" for {profile.model}, scheme {profile.scheme}.")
     out.say(f"Profile: {store.profile_path(key_id)}")
-    out.say("Back it up with `sealmark keys export`, and keep it private: it verifies and seals.")
+    out.say("Back it up with `sealmark backup FILE`, and keep it private: it verifies and seals.")
     if profile.calibration and not profile.calibration.fitted:
         out.say("Some of its thresholds are uncalibrated; `sealmark calibrate` fits them.")
     if unpinned := stack.unpinned().values():

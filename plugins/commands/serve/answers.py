@@ -126,9 +126,9 @@ def answer(
 
 
 def manifest_of(decision: Decision) -> str | None:
-    """A stolen mark gets no manifest, or the forgery would gain the original's credentials."""
-    is_stolen = decision.verdict == Verdict.FORGED
-    return decision.record.manifest_id if decision.record and not is_stolen else None
+    """A doctored picture gets none, or it would gain the original's credentials."""
+    is_doctored = decision.verdict in (Verdict.FORGED, Verdict.TAMPERED)
+    return decision.record.manifest_id if decision.record and not is_doctored else None
 
 
 def _outline(decision: Decision) -> list[list[float]]:

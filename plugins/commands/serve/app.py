@@ -98,8 +98,9 @@ def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: in
         return About(provider=read_provider(home.path), public=access.public)
 
     @app.get("/healthz")
-    async def health() -> dict[str, str]:
-        """It answers only once the models are loaded. It needs no token."""
+    def health() -> dict[str, str]:
+        """503 unless the keys load and the audit log can take entries. It needs no token."""
+        checker.require_health()
         return {"status": "ok"}
 
     @app.get("/metrics", response_class=PlainTextResponse)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 
 from fastapi import HTTPException, Request
 
@@ -15,6 +15,8 @@ from sealmark.plugins.commands.serve.access import Access, Caller
 from sealmark.plugins.commands.serve.batcher import Batcher
 from sealmark.plugins.commands.serve.metrics import Metrics
 from sealmark.plugins.commands.serve.slots import QueueSlots
+from sealmark.registry.audit.folder import AuditFolder
+from sealmark.registry.audit.log import AuditLog
 
 _MAX_PIXELS = 64_000_000
 _log = logging.getLogger(__name__)
@@ -28,6 +30,12 @@ class Checker:
         self.metrics = Metrics()
         self.metrics.queued.set_function(self._places.taken)
         self.batcher = Batcher(home, fpr, effort, self.metrics.batches.observe)
+
+    def require_health(self) -> None:
+        self._home.keys.load_all()
+        if AuditFolder(self._home.path).enabled:
+            with closing(AuditLog.open(self._home.path)) as log:
+                log.head()
 
     @asynccontextmanager
     async def checking(

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field
 from sealmark.plugins.commands.serve.answers import Problem
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.audit.log import AuditLog
+from sealmark.registry.audit.reading import signed_head
 
 
 class Consistency(BaseModel):
@@ -28,7 +29,7 @@ class LogAccess:
         self._home = home
 
     def __call__(self) -> Iterator[AuditLog]:
-        if not AuditFolder(self._home).enabled:
+        if not AuditFolder(self._home).exists:
             raise HTTPException(404, "the audit log is off")
         with closing(AuditLog.open(self._home)) as log:
             yield log
@@ -40,8 +41,8 @@ def log_routes(opened: LogAccess) -> APIRouter:
 
     @router.get("/checkpoint", response_class=PlainTextResponse)
     def checkpoint(log: Log) -> str:
-        """The latest signed checkpoint."""
-        return log.head().note
+        """The database's signed checkpoint, even after a rollback, so that watchers see that."""
+        return signed_head(log).note
 
     @router.get("/public-key", response_class=PlainTextResponse)
     def public_key(log: Log) -> str:
@@ -53,7 +54,7 @@ def log_routes(opened: LogAccess) -> APIRouter:
         log: Log, old: Annotated[int, Query(ge=1)], new: Annotated[int | None, Query(ge=1)] = None
     ) -> Consistency:
         """Proof that the log at size `new`, by default its latest, starts with the log at `old`."""
-        size = log.head().size
+        size = signed_head(log).size
         if not old <= (new := new or size) <= size:
             raise HTTPException(404, f"the log has {size} entries; ask for old <= new <= {size}")
         proof = log.consistency_proof(old, new)

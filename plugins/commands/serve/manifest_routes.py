@@ -1,5 +1,6 @@
 """C2PA's soft binding resolution API, by which a stripped copy gets its manifest back."""
 
+import asyncio
 import base64
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -7,6 +8,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends, HTTPException, Path, Query, Request, Response
 from pydantic import BaseModel
 
+from sealmark.core.verdict import Verdict
 from sealmark.plugins.commands.serve.access import Caller
 from sealmark.plugins.commands.serve.answers import manifest_of, problems
 from sealmark.plugins.commands.serve.checker import Checker
@@ -57,13 +59,20 @@ def manifest_routes(
         openapi_extra={"requestBody": {"required": True, "content": {"image/*": _FILE}}},
     )
     async def by_content(
-        request: Request, caller: Annotated[Caller, Depends(identify)], alg: str = ALGORITHM
+        request: Request,
+        caller: Annotated[Caller, Depends(identify)],
+        log: Log,
+        alg: str = ALGORITHM,
+        most: Most = 10,
     ) -> Matches:
-        """The manifest that this image's watermark leads to. The check is logged like any other."""
+        """The manifests that this image's watermark leads to. The check is logged as any other."""
         _require_ours(alg)
         async with checker.checking(request, caller, bare=True) as (decision, _):
-            found = manifest_of(decision)
-        return Matches(matches=[Match(manifestId=found)] if found else [])
+            found = [own] if (own := manifest_of(decision)) else []
+        # A retouch may have kept its source's mark, and then a copy could be of either.
+        if found and decision.seal_id and decision.verdict != Verdict.REVOKED:
+            found += await asyncio.to_thread(manifests.ids_for, log, decision.seal_id)
+        return Matches(matches=[Match(manifestId=one) for one in dict.fromkeys(found)][:most])
 
     @router.get(
         "/manifests/{manifestId}",

@@ -19,7 +19,7 @@ OFFLINE = {"verify": {"remote_manifest_fetch": False, "ocsp_fetch": False}}
 _NO_LOOKUPS = {"core": {"decode_identity_assertions": False, "allowed_network_hosts": []}}
 _MOST = 200
 _SENTENCES = {
-    "trusted": "Its Content Credentials are intact, and signed by {signer}, whom you trust.",
+    "trusted": "Its Content Credentials are intact, signed by {signer}, whom this checker trusts.",
     "untrusted": "Its Content Credentials are intact, but anyone could have signed as {signer}.",
     "invalid": "Its Content Credentials are invalid{cause}.",
     "remote": "It points to Content Credentials elsewhere, which were not fetched.",

@@ -40,8 +40,9 @@ def chosen_stack(
 ) -> Stack:
     """The stack that the options name. Without a model, it starts from the active key's profile."""
     store, current = default_store(builder.catalog), None
-    if model is None and store.exists and (entry := store.keyring().active):
-        current = Profile.read(store.profile_path(entry.id))
+    if model is None and store.exists:
+        keyring = store.keyring()
+        current = Profile.read(store.profile_path((keyring.active or keyring.keys[-1]).id))
     profile = compose(builder, model, scheme or None, file, current=current)
     return store.with_bundled_models(builder.assemble(profile))
 

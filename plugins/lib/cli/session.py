@@ -12,13 +12,13 @@ from sealmark.core.catalog import Catalog
 from sealmark.core.cli.terminal import Terminal
 from sealmark.core.errors import KeyringError
 from sealmark.registry.store import Store
+from sealmark.registry.vault import KEYRING_VARIABLES
 
 if TYPE_CHECKING:  # SQLAlchemy is imported only where the log is used
     from sealmark.registry.audit.log import AuditLog
     from sealmark.registry.audit.notes import SigningKey
 
-KEYRING_VARIABLE = "SEALMARK_PASSPHRASE"
-EXPORT_VARIABLE = "SEALMARK_EXPORT_PASSPHRASE"
+KEYRING_VARIABLE, EXPORT_VARIABLE = KEYRING_VARIABLES
 
 
 def ask_passphrase(what: str, *variables: str, new: bool = False) -> str:
@@ -37,7 +37,7 @@ def export_passphrase(what: str, new: bool = False) -> str:
 
 
 def default_store(catalog: Catalog) -> Store:
-    return Store(None, catalog, cache(lambda: ask_passphrase("the keyring", KEYRING_VARIABLE)))
+    return Store(None, catalog, cache(lambda: ask_passphrase("the keyring", *KEYRING_VARIABLES)))
 
 
 def open_log(catalog: Catalog) -> AbstractContextManager["AuditLog"]:
@@ -54,4 +54,8 @@ def start_log(
     with closing(AuditLog.enable(store.path, url, key)) as log:
         out.say(f"The audit log is on, in {log.database.file or log.database.name}.")
         out.say(f"Its public key is {log.public_key}")
-        out.say("Back up its signing key with `sealmark audit backup-key`: exports leave it out.")
+        if key:
+            out.say(
+                f"It goes on from {log.head().size} entries. If it ever had more, that is a fork."
+            )
+        out.say("`sealmark backup` saves it, with its signing key.")

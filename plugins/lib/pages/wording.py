@@ -14,8 +14,16 @@ LABELS = {
     Verdict.AUTHENTIC: "Made by AI",
     Verdict.UNMARKED: "No watermark found",
 }
-"""Worst first. The word "authentic" is avoided, since a reader takes it for "a real photograph"."""
+"""The word "authentic" is avoided, since a reader takes it for "a real photograph"."""
 
+
+_ALTERED, _LABELLED = "Altered by AI", "Labelled as AI"
+NO_ANSWER = "No answer"
+WORST_FIRST = [
+    *(LABELS[verdict] for verdict in (Verdict.FORGED, Verdict.TAMPERED, Verdict.REVOKED)),
+    *(NO_ANSWER, LABELS[Verdict.MARKED], _ALTERED, LABELS[Verdict.AUTHENTIC], _LABELLED),
+    LABELS[Verdict.UNMARKED],
+]
 
 UNPROVEN = {
     Verdict.AUTHENTIC: (
@@ -78,7 +86,7 @@ def in_plain_words(decision: Decision, provider: str | None) -> Plain:
             headline = (
                 f"The file's metadata says that AI made it. No watermark of {model} was found."
             )
-            return Plain("Labelled as AI", headline, "", "metadata", unproven)
+            return Plain(_LABELLED, headline, "", "metadata", unproven)
         headline = f"No watermark of {model} was found. This proves nothing about how it was made."
         return Plain(label, headline, "", "none", unproven)
 
@@ -110,6 +118,8 @@ def in_plain_words(decision: Decision, provider: str | None) -> Plain:
             ", before the watermark's key was withdrawn." if verdict == Verdict.REVOKED else "."
         )
         unproven = "Who has passed it on since, or why."
+    if verb == "altered" and label == LABELS[Verdict.AUTHENTIC]:
+        label = _ALTERED
     return Plain(
         label, headline, " ".join([explanation, *_asides(decision)]), "watermark", unproven
     )
@@ -118,7 +128,8 @@ def in_plain_words(decision: Decision, provider: str | None) -> Plain:
 def _asides(decision: Decision) -> list[str]:
     record, pose = decision.record, decision.evidence.pose
     asides = {
-        "The model started from another image.": record and record.kind == "altered",
+        "The model started from another image, which may have been anything.": record
+        and record.kind == "altered",
         "It was cropped, so part of the picture is missing.": pose and not pose.whole,
         "The AI picture fills only part of this image.": decision.coverage < 0.9,
         "No date was found on record.": not record and decision.verdict != Verdict.REVOKED,

@@ -1,14 +1,15 @@
 """Model-holding actors, each with one task at a time."""
 
 import logging
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sealmark.core.discovery import load_plugins
 from sealmark.core.errors import ItemError, PluginError, SealmarkError, first_line
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.plugins.lib.ray.tasks import Out, TaskWithSecrets
+from sealmark.plugins.lib.ray.tasks import Out, Task
 
 _AHEAD = 3
 """Tasks taken and not yet handed back, for each worker."""
@@ -21,11 +22,33 @@ class SealmarkWorker:
     def __init__(self, hardware: Mapping[str, str | None]) -> None:
         self._builder = StackBuilder(load_plugins(), **hardware)
 
-    def run(self, task: Callable[..., Out], *secrets: tuple[str, ...]) -> Out | SealmarkError:
+    def run(
+        self, work: Callable[..., Out], items: Sequence[Any], secrets: tuple[str, ...]
+    ) -> Out | SealmarkError:
         try:
-            return task(*secrets, self._builder)
+            return work(items, secrets, self._builder)
         except SealmarkError as error:  # as a value, so that it arrives as it was raised
             return error
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    """At some of a task's items."""
+
+    task: Task[Any]
+    results: dict[int, Any]
+    """The whole task's, by the item's place."""
+    places: Sequence[int]
+    deaths: int = 0
+
+    def after_a_death(self) -> list["_Attempt"]:
+        """Each item goes on alone, so that only the one that kills its workers fails."""
+        if len(self.places) > 1:
+            return [replace(self, places=[place]) for place in self.places]
+        if self.deaths + 1 < _LIVES:
+            return [replace(self, deaths=self.deaths + 1)]
+        self.results[self.places[0]] = ItemError(f"{_LIVES} workers died on it; check their memory")
+        return []
 
 
 class Pool:
@@ -44,51 +67,45 @@ class Pool:
         for _ in range(size):
             self._hire()
 
-    def map(self, tasks: Iterable[Callable[[StackBuilder], Out]]) -> Iterator[Out | ItemError]:
-        source = enumerate(tasks)
-        taken: dict[int, Callable[[StackBuilder], Out]] = {}  # in order
-        waiting: deque[int] = deque()
-        running: dict[Any, tuple[Any, int]] = {}
-        done: dict[int, Out | ItemError] = {}
-        deaths: Counter[int] = Counter()
+    def map(self, tasks: Iterable[Task[Out]]) -> Iterator[Sequence[Out | ItemError]]:
+        source = (_Attempt(task, {}, range(len(task.items))) for task in tasks)
+        taken: deque[_Attempt] = deque()
+        waiting: deque[_Attempt] = deque()
+        running: dict[Any, tuple[Any, _Attempt]] = {}
         while True:
-            while len(taken) < _AHEAD * self._size and (entry := next(source, None)):
-                taken[entry[0]] = entry[1]
-                waiting.append(entry[0])
+            while len(taken) < _AHEAD * self._size and (attempt := next(source, None)):
+                taken.append(attempt)
+                waiting += [attempt] * bool(attempt.places)
             while waiting and self._idle:
-                actor, index = self._idle.pop(), waiting.popleft()
-                task = taken[index]
-                parts = (task.task, task.secrets) if isinstance(task, TaskWithSecrets) else (task,)
-                running[actor.run.remote(*parts)] = actor, index
+                actor, attempt = self._idle.pop(), waiting.popleft()
+                task, items = attempt.task, [attempt.task.items[place] for place in attempt.places]
+                running[actor.run.remote(task.work, items, task.secrets)] = actor, attempt
             if not taken:
                 return
-            if (first := next(iter(taken))) in done:
-                del taken[first]
-                yield done.pop(first)
+            if len(taken[0].results) == len(taken[0].places):
+                done = taken.popleft()
+                yield [done.results[place] for place in done.places]
             elif (reference := self._wait(running)) is not None:
-                actor, index = running.pop(reference)
-                try:
-                    result = self._ray.get(reference)
-                except self._ray.exceptions.RayTaskError as error:
-                    raise PluginError(f"a worker failed ({first_line(error.cause)})") from error
-                except self._ray.exceptions.RayError:
-                    _log.warning("A worker died. Its work goes to another.")
-                    self._ray.kill(actor)
-                    self._hire()
-                    while self._idle:  # they may have died with it, and would cost a life each
-                        self._await(self._idle.pop())
-                    deaths[index] += 1
-                    if deaths[index] < _LIVES:
-                        waiting.appendleft(index)
-                    else:
-                        done[index] = ItemError(
-                            f"{_LIVES} workers died on its batch; check their memory"
-                        )
-                    continue
-                if isinstance(result, SealmarkError):
-                    raise result
-                self._idle.append(actor)
-                done[index] = result
+                waiting.extendleft(reversed(self._collect(reference, *running.pop(reference))))
+
+    def _collect(self, reference: Any, actor: Any, attempt: _Attempt) -> list[_Attempt]:
+        """Gives what has to be tried again."""
+        try:
+            results = self._ray.get(reference)
+        except self._ray.exceptions.RayTaskError as error:
+            raise PluginError(f"a worker failed ({first_line(error.cause)})") from error
+        except self._ray.exceptions.RayError:
+            _log.warning("A worker died. Its work goes to another.")
+            self._ray.kill(actor)
+            self._hire()
+            while self._idle:  # they may have died with it, and would cost a life each
+                self._await(self._idle.pop())
+            return attempt.after_a_death()
+        if isinstance(results, SealmarkError):
+            raise results
+        self._idle.append(actor)
+        attempt.results.update(zip(attempt.places, results, strict=True))
+        return []
 
     def _hire(self) -> None:
         self._await(self._actor.remote(self._hardware))

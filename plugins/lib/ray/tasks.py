@@ -1,8 +1,8 @@
 """What a pool of workers is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 from sealmark.core.errors import ItemError
 from sealmark.core.profiles.stack import StackBuilder
@@ -11,16 +11,14 @@ Out = TypeVar("Out")
 
 
 @dataclass(frozen=True)
-class TaskWithSecrets(Generic[Out]):
-    """A task with secrets. They travel apart, since Ray may spill a large task to a disk."""
-
-    task: Callable[[tuple[str, ...], StackBuilder], Out]
-    secrets: tuple[str, ...] = field(repr=False)
-
-    def __call__(self, builder: StackBuilder) -> Out:
-        return self.task(self.secrets, builder)
+class Task(Generic[Out]):
+    work: Callable[[Sequence[Any], tuple[str, ...], StackBuilder], Sequence[Out]]
+    """Given items and the secrets, it gives a result for each item."""
+    items: Sequence[Any]
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """They travel apart, since Ray may spill a large argument to a disk."""
 
 
 class Workers(Protocol):
-    def map(self, tasks: Iterable[Callable[[StackBuilder], Out]]) -> Iterator[Out | ItemError]:
-        """Each task's result, in order. One that keeps killing its workers gives an error."""
+    def map(self, tasks: Iterable[Task[Out]]) -> Iterator[Sequence[Out | ItemError]]:
+        """Each task's results, in order. An item that keeps killing its workers gives an error."""

@@ -21,7 +21,7 @@ from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import Labels, Options
 from sealmark.core.verifying.reading import muting_pillow, read_batch
 from sealmark.core.verifying.steps import decide
-from sealmark.plugins.lib.ray.tasks import TaskWithSecrets, Workers
+from sealmark.plugins.lib.ray.tasks import Task, Workers
 from sealmark.registry.keyring import Entry
 from sealmark.registry.store import Store
 
@@ -63,7 +63,7 @@ def verify_on(
 ) -> Iterator[Result]:
     sent: deque[tuple[Sequence[LoadedKey], list[_File]]] = deque()
 
-    def tasks() -> Iterator[TaskWithSecrets[list[Result]]]:
+    def tasks() -> Iterator[Task[Result]]:
         known: Sequence[LoadedKey] = ()
         for batch in batched(paths):
             loaded_keys = home.keys.load_all()  # anew each time, so that a revocation takes hold
@@ -78,11 +78,11 @@ def verify_on(
                 except ImageError as error:
                     files.append(_File(path, error=error))
             sent.append((known, files))
-            yield TaskWithSecrets(partial(_decide, keys, contents, options), secrets)
+            yield Task(partial(_decide, keys, options), contents, secrets)
 
     for answer in pool.map(tasks()):
         loaded_keys, files = sent.popleft()
-        answers = repeat(Failure(None, answer)) if isinstance(answer, ItemError) else iter(answer)
+        answers = (Failure(None, one) if isinstance(one, ItemError) else one for one in answer)
         results: list[Result] = []
         for file in files:
             result = Failure(None, file.error) if file.error else next(answers)
@@ -94,8 +94,8 @@ def verify_on(
 
 def _decide(
     keys: _Keys,
-    contents: Sequence[bytes],
     options: Options,
+    contents: Sequence[bytes],
     secrets: tuple[str, ...],
     builder: StackBuilder,
 ) -> list[Result]:

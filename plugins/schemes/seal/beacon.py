@@ -34,7 +34,7 @@ def code_alphabet(sampler: str, hasher: Hasher) -> int:
     if hasher.alphabet % 2 or not 2 <= hasher.alphabet <= MAX_ALPHABET:
         raise ProfileError(
             f"sampler {sampler!r} needs an even alphabet of at most {MAX_ALPHABET} and the hasher "
-            f"has {hasher.alphabet} symbols; use fewer bits"
+            f"has {hasher.alphabet} symbols; choose another, or the scheme seal, which takes more"
         )
     return hasher.alphabet
 

@@ -38,7 +38,7 @@ class PatchSampler:
         if hasher.alphabet > MAX_ALPHABET:
             raise ProfileError(
                 f"sampler 'patches' takes at most {MAX_ALPHABET} symbols and the hasher has "
-                f"{hasher.alphabet}; use fewer bits"
+                f"{hasher.alphabet}; use fewer symbols"
             )
         self._alphabet = hasher.alphabet
 

@@ -41,11 +41,16 @@ def test_an_entry_holds_the_decision_and_nothing_that_helps_a_forger(audited, cl
     assert (last["verdict"], last["key_id"], last["effort"]) == ("unmarked", None, "quick")
 
 
-def test_list_filters(audited, cli, sealed):
-    def found(*filters):
-        return [entry["index"] for entry in cli("audit", "list", "--json", *filters).json]
+def test_list_filters_the_log_and_an_export_alike(audited, cli, sealed):
+    cli("audit", "export", "log.jsonl")
 
-    today = cli("audit", "list", "--json").json[-1]["time"][:10]
+    def found(*filters):
+        lines = cli("audit", "list", "--json", *filters, home="home").json
+        export = "--export", "log.jsonl", "--public-key", audited
+        assert cli("audit", "list", "--json", *filters, *export, home="nowhere").json == lines
+        return [entry["index"] for entry in lines]
+
+    today = cli("audit", "list", "--json", home="home").json[-1]["time"][:10]
     assert found("--image", "b.png") == [2]
     assert found("--verdict", "unmarked") == [3]
     assert found("--key", sealed[0].key_id[:8]) == [0, 1, 2]
@@ -116,6 +121,10 @@ def test_replay_uses_the_recorded_profile_and_keys(audited, cli, sealed):
     result = cli("audit", "replay", 1, "a.png")
     assert result.status == 0
     assert "revoked since" in result.out
+    assert "ask the operator" in cli("audit", "replay", 1, "a.png", home="nowhere").err
+    assert cli("audit", "replay", 1, "a.png", "--receipt", "replayed", home="home").status == 0
+    checked = cli("audit", "check-receipt", "replayed", "--public-key", audited, "--image", "a.png")
+    assert "of entry 1, with the same decision" in checked.out
     other = cli("audit", "replay", 1, "b.png")
     assert (other.status, "authentic" in other.out) == (1, False)
     assert "key event" in cli("audit", "replay", 0, "a.png").err
@@ -129,6 +138,79 @@ def test_replay_shows_a_difference(audited, cli, monkeypatch):
     result = cli("audit", "replay", 1, "a.png")
     assert result.status == 1
     assert "authentic  is now tampered" in result.out
+    assert "A replay of entry 1 came out otherwise" in cli("audit", "verify").out
+
+
+def test_an_export_that_omits_a_decision_fails_beside_its_receipt(audited, cli, monkeypatch):
+    check = [
+        "audit",
+        "verify",
+        "--public-key",
+        audited,
+        "--receipts",
+        "receipts",
+        "--json",
+        "--export",
+    ]
+    shutil.copytree("home", "fork")
+    cli("audit", "export", "early.jsonl")
+    (whole,) = cli(*check, "early.jsonl").json
+    assert (whole["ok"], whole["entries"], whole["receipts"]) == (True, 4, 2)
+    assert whole["first_time"] < whole["last_time"]
+    cli("verify", "plain.png", "--effort", "quick", "--receipts", "receipts/later")
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("another machine").absolute()))
+    cli("verify", "a.png", "b.png", home="fork")
+    cli("audit", "export", "fork.jsonl")
+    for export, fault in (
+        ("early.jsonl", "entry 4 is missing"),
+        ("fork.jsonl", "first 5 entries differ"),
+    ):
+        result = cli(*check, export, home="nowhere")
+        assert (result.status, result.json[0]["ok"]) == (1, False)
+        assert fault in result.json[0]["error"]
+        assert "plain.tlog-proof" in result.json[0]["error"]
+    Path("receipts/b.tlog-proof").write_text("spoilt")
+    many = cli("audit", "check-receipt", "receipts", "--public-key", audited, "--json")
+    assert (many.status, [line["ok"] for line in many.json]) == (1, [True, False, True])
+    Path("empty").mkdir()
+    assert "no receipt under" in cli("audit", "verify", "--receipts", "empty").err
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "shown"),
+    [
+        ("accept = 54.0", "accept = 68.5", "calibration.accept from 54.0 to 68.5"),
+        ("region = 6.0", "region = 9999.0", "detector.region from 6.0 to 9999.0"),
+    ],
+)
+def test_thresholds_that_were_changed_and_set_back_are_shown(audited, cli, old, new, shown):
+    assert "NOTE" not in cli("audit", "verify").out
+    (profile,) = Path("home/profiles").iterdir()
+    text = profile.read_text()
+    for version in (text.replace(old, new), text):
+        profile.write_text(version)
+        cli("verify", "a.png", "b.png")
+    cli("audit", "export", "log.jsonl")
+    check = ["audit", "verify", "--export", "log.jsonl", "--public-key", audited]
+    (result,) = cli(*check, "--json", home="nowhere").json
+    assert [notice["entry"] for notice in result["notices"]] == [4, 7]
+    assert [(d["changes"], d["decisions"]) for d in result["departures"]] == [(shown, 2)]
+    assert cli(*check).out.count(shown) == 2
+
+
+def test_a_rotation_does_not_make_an_edit_the_norm(audited, cli):
+    cli("keys", "rotate", "--set", "detector.region=9999")
+    cli("verify", "a.png")
+    (departure,) = cli("audit", "verify", "--json").json[0]["departures"]
+    assert departure["changes"] == "detector.region from 6.0 to 9999.0"
+
+
+def test_a_reference_may_hold_any_space_or_joiner_and_no_control(audited, cli):
+    for case in ("No.\u00a014", "\u0645\u06cc\u200c\u0631\u0648\u0645", "14\u202f/\u200f2"):
+        assert cli("verify", "a.png", "--case", case).status == 0
+        assert case in cli("audit", "list", "--case", case).out
+    for control in "\n\x1b\u202e\u2028":
+        assert f"U+{ord(control):04X}" in cli("verify", "a.png", "--case", f"a{control}b").err
 
 
 def test_key_events_are_logged_once_and_catch_up_after_an_outage(cli, sealed, monkeypatch):

@@ -69,14 +69,16 @@ def test_staging_and_imports_that_merge(first, cli, fixed_keys):
     assert sealmark.load().keys.load_active().key_id == first
     cli("keys", "export", "early")
     assert cli("keys", "import", "early", home="verifier").status == 0
-    assert states(cli, "verifier") == {first: "active", second: "staged"}
+    assert states(cli, "verifier") == {first: "staged", second: "staged"}
+    cli("keys", "activate", first)  # a host that seals follows each rotation
     assert Path(f"verifier/probes/{second}.json").exists()
 
     cli("keys", "activate", second, home="home")
     image = sealmark.load().generate("a red dress on grass", seed=1).png
     assert sealmark.load("verifier").verify(image).key_id == second
     cli("keys", "export", "late")
-    cli("keys", "revoke", first, home="verifier")
+    cli("keys", "import", "late", home="verifier")
+    cli("keys", "revoke", first)
     for export in ("late", "early"):
         cli("keys", "import", export)
         assert states(cli, "verifier") == {first: "revoked", second: "active"}
@@ -94,7 +96,7 @@ def test_an_import_brings_newly_declared_sizes(first, cli):
     cli("keys", "export", "late")
     for export in ("early", "late", "early"):
         assert cli("keys", "import", export, home="verifier").status == 0
-    assert (192, 128) in sealmark.load("verifier").keys.load_active().stack.generator.sizes
+    assert (192, 128) in sealmark.load("verifier").keys.load_all()[0].stack.generator.sizes
 
 
 def test_an_export_is_encrypted_and_a_bad_one_changes_nothing(first, cli, monkeypatch):
@@ -122,6 +124,7 @@ def test_an_export_is_encrypted_and_a_bad_one_changes_nothing(first, cli, monkey
 def test_an_encrypted_keyring_stays_encrypted(first, cli, monkeypatch):
     monkeypatch.setenv("SEALMARK_NEW_PASSPHRASE", "caf\u00e9 au lait")
     assert cli("keys", "encrypt").status == 0
+    monkeypatch.delenv("SEALMARK_EXPORT_PASSPHRASE")
     assert "set SEALMARK_PASSPHRASE" in cli("verify", "a.png").err
     with pytest.raises(KeyringError, match="passphrase is wrong"):
         sealmark.load(passphrase="wrong horse")
@@ -175,6 +178,15 @@ def test_drift_is_an_error_not_a_verdict(first, cli, monkeypatch, role):
     monkeypatch.setattr(part, method, lambda images: true([swapped(image) for image in images]))
     cli("keys", "rotate")  # the new key's own probe will see nothing wrong
     with pytest.raises(DriftError, match=f"the {role} of key {first[:8]} has drifted"):
+        sealmark.load().verify("a.png")
+
+
+@pytest.mark.parametrize(("role", "method"), [("hasher", "hash"), ("layout", "embed_tiles")])
+def test_a_hasher_or_layout_that_has_changed_accuses_no_one(first, monkeypatch, role, method):
+    part = getattr(sealmark.load().keys.load_active().stack, role)
+    true = getattr(part, method)
+    monkeypatch.setattr(part, method, lambda *given: true(*given)[::-1])
+    with pytest.raises(DriftError, match=f"the {role} of key {first[:8]}"):
         sealmark.load().verify("a.png")
 
 

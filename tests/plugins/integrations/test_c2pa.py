@@ -79,7 +79,7 @@ def test_generate_signs_and_only_an_anchored_chain_is_trusted(cli, own, signer):
         assert cli("c2pa", "trust", f"{root}/root.pem").status == 0
         assert seen(own, made["path"]) == ("authentic", state)
     assert 'signed by "Test Studio"' in cli("verify", made["path"], "--report", "r.html").out
-    assert "whom you trust" in Path("r.html").read_text()
+    assert "whom this checker trusts" in Path("r.html").read_text()
 
     plain = own.generate("a red dress on grass", seed=1, steps=2, watermark=False).png
     assert own.verify(plain, effort="quick").as_json()["c2pa"]["actions"] == ["c2pa.created"]

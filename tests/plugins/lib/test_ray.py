@@ -65,6 +65,24 @@ def test_a_killed_worker_loses_nothing_and_logs_nothing_twice(cli, home, sealed,
     assert [logged.count(line["sha256"]) for line in lines if "sha256" in line] == [1] * 55
 
 
+KILLER = """
+import os
+from sealmark.plugins.lib.ray.cluster import connected
+from sealmark.plugins.lib.ray.tasks import Task
+
+def work(items, secrets, builder):
+    return [os._exit(1) if item == 2 else item for item in items]
+
+with connected(None, 1, {"device": "cpu", "dtype": None}) as pool:
+    print([list(map(str, done)) for done in pool.map([Task(work, [1, 2, 3]), Task(work, [])])])
+"""
+
+
+def test_an_item_that_kills_its_workers_fails_alone():
+    done = subprocess.run([sys.executable, "-c", KILLER], capture_output=True, text=True)
+    assert "[['1', '3 workers died on it; check their memory', '3'], []]" in done.stderr
+
+
 def test_evaluate_gives_the_same_results(cli, process):
     Path("few.toml").write_text("[generator]\nsteps = 8\n")
     options = ["--model", "mini", "--profile", "few.toml", "--schemes", "gaussian-shading", "-n", 2]

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import tempfile
 import traceback
@@ -15,6 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from sealmark.registry.audit import entries, merkle, reading, schema
 from sealmark.registry.audit.errors import AuditError, Contradiction
+from sealmark.registry.audit.filters import Filter
 from sealmark.registry.audit.log import AuditLog
 from sealmark.registry.audit.notes import PublicKey, SigningKey
 from sealmark.registry.audit.receipts import check_receipt
@@ -145,7 +147,7 @@ def test_the_log_will_not_sign_over_an_edit(log, batch, statement):
     sql(log, statement)
     with pytest.raises(AuditError, match="will sign no more"):
         log.append(batch(1))
-    assert len(list(reading.search(log, {}))) == 11
+    assert len(list(reading.search(log, Filter()))) == 11
 
 
 def test_a_restored_database_and_a_fork_are_caught(sqlite_log, batch, cli):
@@ -161,7 +163,8 @@ def test_a_restored_database_and_a_fork_are_caught(sqlite_log, batch, cli):
     with pytest.raises(AuditError, match="has 5 entries, and a checkpoint was signed for 8"):
         log.append(batch(1))
 
-    # An operator who rolls the home back too can go on, but not past the auditor's checkpoint.
+    # An operator who removes every guard too can go on, but not past the auditor's checkpoint.
+    shutil.rmtree(os.environ["XDG_STATE_HOME"])
     folder.checkpoint_path.write_bytes(backup[folder.checkpoint_path])
     log.append(batch(6, "c"))
     assert cli("audit", "verify").status == cli("audit", "export", "log.jsonl").status == 0

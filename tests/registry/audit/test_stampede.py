@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 from sealmark.registry.audit import reading
+from sealmark.registry.audit.filters import Filter
 from sealmark.registry.audit.receipts import check_receipt
 from sealmark.registry.audit.recomputing import recompute
 
@@ -21,7 +22,7 @@ def test_eight_writers_killed_at_random_leave_no_gap_fork_or_loss(log, tmp_path,
     assert len(proven) >= 40
     assert sum(map(bool, by_writer)) >= 4
     log.append(batch(1))
-    head, stored = log.head(), dict(reading.search(log, {}))
+    head, stored = log.head(), dict(reading.search(log, Filter()))
     assert list(stored) == list(range(head.size))
     assert all(stored[receipt.index] == receipt.entry for receipt in proven)
     released = {receipt.checkpoint.note: receipt.checkpoint for receipt in proven}
