@@ -2,9 +2,9 @@
 
 import logging
 import secrets
-from collections.abc import Iterable, Iterator, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
-from functools import partial
 from itertools import repeat
 from numbers import Integral
 from pathlib import Path
@@ -20,7 +20,13 @@ from sealmark.core.errors import (
     RequestError,
     first_line,
 )
-from sealmark.core.io.images import MAX_PIXELS, WORKING_SIDE, Attachment, Source, read_image
+from sealmark.core.io.images import (
+    WORKING_SIDE,
+    Attachment,
+    Picture,
+    Source,
+    read_image,
+)
 from sealmark.core.io.sizes import Size
 from sealmark.core.labels import checked_name
 from sealmark.core.profiles.loaded_key import LoadedKey
@@ -38,8 +44,8 @@ from sealmark.core.verifying.options import (
     Labels,
     Options,
 )
-from sealmark.core.verifying.reading import Read, read_batch, reading_ahead
-from sealmark.core.verifying.steps import decide
+from sealmark.core.verifying.steps import decide, read_and_decide
+from sealmark.core.verifying.threads import in_threads, tapering, thread_count
 
 MAX_SEED = 2**64 - 1
 _DRAWN_SEED_BITS = 48  # JSON readers keep this many exactly
@@ -70,6 +76,7 @@ class Home:
         self.path = path
         self.keys = keys
         self.builder = builder
+        self._recording = threading.Lock()
 
     def __repr__(self) -> str:
         return f"Home({str(self.path)!r})"
@@ -220,14 +227,24 @@ class Home:
         explain: bool = False,
         actor: str | None = None,
         case: str | None = None,
+        threads: int | None = None,
     ) -> Iterator[Decision | Failure]:
-        """Decide about each image, in order and in batches; a bad one gives a `Failure`."""
+        """Decide about each image, in order and in batches; a bad one gives a `Failure`.
+
+        By default there is a thread for each core, up to eight.
+        """
         if isinstance(images, str | bytes | Path):
             raise RequestError("verify_many takes a list of images; use verify for one")
         options, labels = Options(fpr, effort, explain), repeat(Labels(actor, case))
-        verify = partial(self.verify_batch, options=options, labels=labels)
-        batches = batched(images, self.batch_size)
-        return (result for done in reading_ahead(batches, self.read, verify) for result in done)
+        is_single = isinstance(images, Sized) and len(images) == 1
+        count = thread_count(self.keys.load_all(), 1 if is_single else threads)
+
+        def work(batch: Sequence[Source]) -> tuple[Sequence[LoadedKey], list[Decision | Failure]]:
+            keys = self.keys.load_all()  # anew for each batch, so that a revocation takes hold
+            return keys, read_and_decide(keys, batch, options, self.inspect)
+
+        decided = in_threads(work, tapering(images, self.batch_size, count), count)
+        return (one for keys, results in decided for one in self.record(results, labels, keys))
 
     def estimate_noise(self, image: Source) -> Floats:
         """What the active key's first inverter takes the image's initial noise to have been.
@@ -248,10 +265,8 @@ class Home:
     # The steps of sealing and verifying, for plugins that run them in another way.
 
     def batch_size(self) -> int:
-        return min(key.stack.batch_size() for key in self.keys.load_all())
-
-    def read(self, sources: Sequence[Source], max_pixels: int = MAX_PIXELS) -> Read:
-        return read_batch(sources, self.inspect, max_pixels)
+        """For verifying."""
+        return min(key.stack.verifying_batch_size() for key in self.keys.load_all())
 
     def inspect(self, data: bytes) -> tuple[Attachment, ...]:
         """What plugins read in a file. That decides nothing, so its failure costs no verdict."""
@@ -262,7 +277,7 @@ class Home:
             return ()
 
     def verify_batch(
-        self, read: Read, options: Options, labels: Iterable[Labels]
+        self, read: Sequence[Picture | Failure], options: Options, labels: Iterable[Labels]
     ) -> list[Decision | Failure]:
         """Decide about pictures that have been read, and record the decisions."""
         loaded_keys = self.keys.load_all()
@@ -288,6 +303,13 @@ class Home:
         ]
         if not decisions:
             return list(results)
+        with self._recording:
+            recorded = iter(self._recorded(decisions, loaded_keys))
+        return [next(recorded) if isinstance(r, Decision) else r for r in results]
+
+    def _recorded(
+        self, decisions: list[Decision], loaded_keys: Sequence[LoadedKey]
+    ) -> list[Decision]:
         hooks = self.builder.catalog.hooks
         if records := hooks.find_records(home=self, decisions=tuple(decisions)):
             decisions = [replace(d, record=r) for d, r in zip(decisions, records, strict=True)]
@@ -297,8 +319,7 @@ class Home:
             if len(receipts) != len(decisions):
                 raise PluginError("record_decisions must give one receipt for each decision")
             decisions = [replace(d, receipt=r) for d, r in zip(decisions, receipts, strict=True)]
-        recorded = iter(decisions)
-        return [next(recorded) if isinstance(r, Decision) else r for r in results]
+        return decisions
 
     def origin(self, owner: str | None, altered: bool = False) -> Origin:
         """Refuses, before any long work, an owner whom no listener would keep."""

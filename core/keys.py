@@ -93,7 +93,7 @@ class Key:
         return isinstance(other, Key) and hmac.compare_digest(self._material, other._material)
 
     def __hash__(self) -> int:
-        return hash(self.id)
+        return hash(self._material)
 
     def __repr__(self) -> str:
         return "Key(<secret>)"

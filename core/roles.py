@@ -256,6 +256,8 @@ class Detection:
     """From a `Locator`: the noise that it knows to be there, for the core to align the image to."""
     rivals: Sequence["Detection"] = ()
     """Weaker marks of the same key, as in a sealed picture that was generated over."""
+    likely_seal_id: str | None = None
+    """The best reading, even where it is too unsure to be the `seal_id`."""
 
 
 @dataclass(frozen=True)
@@ -330,6 +332,21 @@ class Locator(Protocol):
 
         It must use no keyed value that `find` uses, since the search pays only for its answer.
         """
+
+
+@runtime_checkable
+class ManyKeys(Protocol):
+    """A `Locator` that can share its work among keys. Like `locate`, these must use no keyed value
+    that `find` uses.
+    """
+
+    def likely_keys(self, keys: Sequence[Key], view: View) -> list[Key]:
+        """Those whose mark may be in the view, at far less than the cost of a `find` for each."""
+
+    def locate_any(
+        self, keys: Sequence[Key], image: Image, area: Box, reader: PixelReader, effort: Effort
+    ) -> Lead | None:
+        """As `locate`, for whichever key has the best."""
 
 
 @dataclass(frozen=True)

@@ -96,6 +96,8 @@ class Evidence:
     preview: Image.Image | None = None
     """This and `caption` are kept only when asked for."""
     caption: str | None = None
+    likely_seal_id: str | None = None
+    """The best reading of a mark that is too worn to be sure of. A record can confirm it."""
     pixels: str | None = None
     """The `pixel_digest` of a marked image, if that stands for all that the file shows."""
 

@@ -13,6 +13,7 @@ from sealmark.core.hookspecs import KeyEvent
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.registry.keyring import Entry
+from sealmark.registry.probes import Estimates
 
 if TYPE_CHECKING:
     from sealmark.registry.store import Store
@@ -35,7 +36,7 @@ class LiveKeys:
 
     def load_active(self) -> LoadedKey:
         with self._lock:
-            self._refresh()
+            self.refresh()
             if (entry := self._keyring.active) is None:
                 raise KeyringError(
                     f"no key in {self._store.path} is active; "
@@ -45,7 +46,7 @@ class LiveKeys:
 
     def load_all(self) -> Sequence[LoadedKey]:
         with self._lock:
-            self._refresh()
+            self.refresh()
             # Until its models are pinned, only a reader can check a key. One with no reader has
             # sealed nothing, and must not block the rest.
             keys, stacks = self._keyring.keys, self._stacks
@@ -62,7 +63,7 @@ class LiveKeys:
         paths = self._store.keyring_path, *map(self._store.profile_path, key_ids)
         return [self._store.history.events(), *map(_version_of, paths)]
 
-    def _refresh(self) -> None:
+    def refresh(self) -> None:
         revoked = {KeyEvent(key, "revoked") for keys in self._ask_revoked() for key in keys}
         if not revoked <= self._revoked or self._stamp(self._stacks) != self._seen:
             self._revoked |= revoked
@@ -78,6 +79,7 @@ class LiveKeys:
         stamp = before + self._stamp(entry.id for entry in keyring.keys)[len(before) :]
         self._stacks = {e.id: store.stack(e, self._builder) for e in keyring.keys}
         self._loaded_keys: dict[str, LoadedKey] = {}
+        self._estimates: Estimates = {}
         self._seen, self._keyring, self._lost = stamp, keyring, store.lost_keys(keyring)
 
     def _load_key(self, entry: Entry, pin: bool) -> LoadedKey:
@@ -89,7 +91,7 @@ class LiveKeys:
             stack = self._store.pin_and_save(
                 entry, self._stacks[entry.id], self._builder, pin=False
             )
-            self._loaded_keys[entry.id] = self._store.load_key(entry, stack)
+            self._loaded_keys[entry.id] = self._store.load_key(entry, stack, self._estimates)
         return self._loaded_keys[entry.id]
 
 

@@ -59,11 +59,15 @@ class Probes(BaseModel):
             replace_file(path, Probes(probes=merged).model_dump_json().encode() + b"\n")
 
 
+Estimates = dict[tuple[int, Size], Floats]
+"""Shared by keys that were loaded together, so that one inverter is run once for them all."""
+
+
 class DriftCheck:
     """Checks each part once, when it is first needed."""
 
-    def __init__(self, path: Path, stack: Stack, size: Size) -> None:
-        self._path, self._stack, self._size = path, stack, size
+    def __init__(self, path: Path, stack: Stack, size: Size, estimates: Estimates) -> None:
+        self._path, self._stack, self._size, self._estimates = path, stack, size, estimates
         self._passed: set[Part] = set()
 
     def __call__(self, part: Part) -> None:
@@ -112,18 +116,25 @@ class DriftCheck:
         return np.array([self._stack.hasher.hash(key, vector, _SKETCH)], np.float32)
 
     def _estimate(self, inverter: ListedInverter) -> Floats:
-        estimate = inverter.estimate(inverter.encode(list(_pictures(self._size, 1))), 0).ravel()
-        return estimate[None, :: max(1, len(estimate) // _SKETCH) | 1]
+        if (name := (id(inverter.plugin), self._size)) not in self._estimates:
+            values = inverter.estimate(inverter.encode(list(_pictures(self._size, 1))), 0).ravel()
+            self._estimates[name] = values[None, :: max(1, len(values) // _SKETCH) | 1].copy()
+        return self._estimates[name]
 
 
 def _pictures(size: tuple[int, int], count: int) -> Iterator[Image.Image]:
     """Coloured blocks under grain, made without any library's resampling."""
     width, height = size
-    y, x = np.indices((height, width), sparse=True)
+    # The colour changes only at the edges of blocks and grains, so it is worked out once between.
+    (down, y), (across, x) = (
+        np.unique(np.arange(side) * [[3], [32]] // side, axis=1, return_counts=True)
+        for side in (height, width)
+    )
     for index in range(count):
-        blocks = seed_noise(index, 0, 3, 3, 3)[3 * y // height, 3 * x // width]
-        grain = seed_noise(index, 0, 32, 32, 1)[32 * y // height, 32 * x // width]
-        yield Image.fromarray((128 + 55 * blocks + 20 * grain).clip(0, 255).astype(np.uint8))
+        blocks = seed_noise(index, 0, 3, 3, 3)[np.ix_(down[0], across[0])]
+        grain = seed_noise(index, 0, 32, 32, 1)[np.ix_(down[1], across[1])]
+        colours = (128 + 55 * blocks + 20 * grain).clip(0, 255).astype(np.uint8)
+        yield Image.fromarray(colours.repeat(x, axis=1).repeat(y, axis=0))
 
 
 def _drift(then: Floats, now: Floats) -> float:

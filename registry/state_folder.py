@@ -15,7 +15,7 @@ from pathlib import Path
 import platformdirs
 
 from sealmark.core.errors import RequestError
-from sealmark.core.io.files import names_in, replace_file, writing
+from sealmark.core.io.files import names_in, read_replaceable, replace_file, writing
 
 _log = logging.getLogger(__name__)
 
@@ -38,17 +38,21 @@ class StateFolder:
 
     def read(self, name: str) -> bytes:
         with suppress(OSError):
-            return (self.path / name).read_bytes()
+            return read_replaceable(self.path / name)
         return b""
+
+    def save_id(self) -> None:
+        """From now on, any copy of the home shares this folder."""
+        if not self._has_id:
+            replace_file(self._id_path, f"{self.path.name}\n".encode())
+            self._has_id = True
 
     def write(self, name: str, data: bytes = b"") -> None:
         try:
             with writing(self.path):
                 self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             replace_file(self.path / name, data, private=False)
-            if not self._has_id:
-                replace_file(self._id_path, f"{self.path.name}\n".encode())
-                self._has_id = True
+            self.save_id()
         except RequestError:
             _warn(self.path)
 

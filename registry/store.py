@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import cast
 
 import platformdirs
 
@@ -20,7 +21,7 @@ from sealmark.core.errors import (
 )
 from sealmark.core.home import Home
 from sealmark.core.hookspecs import KeyEvent
-from sealmark.core.io.files import locked, names_in, replace_file, set_aside
+from sealmark.core.io.files import locked, names_in, read_replaceable, replace_file, set_aside
 from sealmark.core.io.sizes import Size
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import LoadedKey, Part
@@ -31,7 +32,7 @@ from sealmark.registry import vault
 from sealmark.registry.key_history import KeyHistory
 from sealmark.registry.keyring import Entry, Keyring
 from sealmark.registry.live_keys import LiveKeys
-from sealmark.registry.probes import DriftCheck
+from sealmark.registry.probes import DriftCheck, Estimates
 
 _log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Store:
         self.passphrase = passphrase or vault.from_environment()
 
     def profile_path(self, key_id: str) -> Path:
-        return self.path / "profiles" / f"{key_id}.toml"
+        return self.path.joinpath("profiles", f"{key_id}.toml")
 
     def probes_path(self, key_id: str) -> Path:
         return self.path / "probes" / f"{key_id}.json"
@@ -97,6 +98,12 @@ class Store:
             if os.name == "posix" and self.keyring_path.stat().st_mode & 0o077:
                 _log.warning("Others can read the keyring; run: chmod 600 %s", self.keyring_path)
         return stored.after(set(self.history.events()))
+
+    def hear_of_revocations(self) -> None:
+        """From a log that other hosts share, if it can be reached. Verifying and sealing insist."""
+        with suppress(SealmarkError):
+            if self.catalog.hooks.keeps_records(folder=self.path):
+                cast(LiveKeys, self.open().keys).refresh()
 
     def lost_keys(self, keyring: Keyring) -> list[str]:
         """Those that this home once had, as before an older keyring was copied back."""
@@ -219,8 +226,9 @@ class Store:
                 model.load_from(self.model_path(revision))
         return stack
 
-    def load_key(self, entry: Entry, stack: Stack) -> LoadedKey:
-        drift = DriftCheck(self.probes_path(entry.id), stack, Size.parse(entry.sizes[0]))
+    def load_key(self, entry: Entry, stack: Stack, shared: Estimates | None = None) -> LoadedKey:
+        size, estimates = Size.parse(entry.sizes[0]), {} if shared is None else shared
+        drift = DriftCheck(self.probes_path(entry.id), stack, size, estimates)
 
         def check(part: Part) -> None:
             # Such a key has sealed nothing here, and its generator must not block the other keys.
@@ -268,7 +276,7 @@ class Store:
 
     def _read(self) -> bytes:
         try:
-            return self.keyring_path.read_bytes()
+            return read_replaceable(self.keyring_path)
         except OSError as error:
             raise KeyringError(
                 f"keyring {self.keyring_path} can't be read ({error.strerror}); "

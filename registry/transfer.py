@@ -54,6 +54,7 @@ class Imported:
 def export_keys(store: Store, path: Path, passphrase: str, with_models: bool = False) -> Keyring:
     """Write every key, with its profile and probes. The log's signing key is not among them."""
     vault.require_strong(passphrase)
+    store.hear_of_revocations()
     builder = StackBuilder(store.catalog)
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
         stacks = _settled(store, builder, with_models)

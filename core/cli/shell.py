@@ -1,5 +1,6 @@
 """The `sealmark` command: finds subcommands in the catalog, and turns errors into sentences."""
 
+import gc
 import os
 import sys
 
@@ -12,6 +13,7 @@ from sealmark.core.errors import SealmarkError, first_line
 EXIT_CHECK_FAILED = 1
 EXIT_ERROR = 2
 _EXIT_INTERRUPTED = 130
+_OBJECTS_BEFORE_COLLECTING = 200_000
 
 
 def _commands(ctx: click.Context) -> dict[str, Registration]:
@@ -71,3 +73,14 @@ def main(arguments: list[str] | None = None) -> int:
 
         click.echo(f"Error: {printable(message)}", err=True)
     return EXIT_ERROR
+
+
+def run() -> int:
+    """The installed command. Imports make many objects and no garbage, and looking for some among
+    them, on the way and again at exit, would take a fifth of a short command's time.
+    """
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
+    try:
+        return main()
+    finally:
+        gc.freeze()

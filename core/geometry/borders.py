@@ -1,9 +1,9 @@
 """Finds plain borders, letterbox bars, and mats that cut a picture to a shape."""
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL.Image import Image, fromarray
-from scipy import ndimage
 
 from sealmark.core.arrays import Mask
 from sealmark.core.geometry.pose import WHOLE, Box
@@ -42,19 +42,21 @@ def content_boxes(image: Image) -> list[Box]:
 def mat(image: Image) -> Mask | None:
     """The plain corners around a round or rounded picture, such as an avatar, if it has them."""
     pixels = np.asarray(image, np.int16)
-    areas, _ = ndimage.label(abs(pixels - pixels[0, 0]).max(axis=2) <= _TOLERANCE)
+    areas, _ = scipy.ndimage.label(abs(pixels - pixels[0, 0]).max(axis=2) <= _TOLERANCE)
     corners = areas[[0, 0, -1, -1], [0, -1, 0, -1]]
     hidden = np.isin(areas, corners)
     if not (corners.all() and _MAT_SHARES[0] <= hidden.mean() <= _MAT_SHARES[1]):
         return None
     if (hidden & hidden[::-1] & hidden[:, ::-1]).sum() < _SYMMETRY * hidden.sum():
         return None
-    return np.asarray(ndimage.binary_dilation(hidden, iterations=max(image.size) // 100 + 1))
+    return np.asarray(scipy.ndimage.binary_dilation(hidden, iterations=max(image.size) // 100 + 1))
 
 
 def without_mat(image: Image, hidden: Mask) -> Image:
     """Each hidden pixel takes the colour of the nearest that is not."""
-    nearest = ndimage.distance_transform_edt(hidden, return_distances=False, return_indices=True)
+    nearest = scipy.ndimage.distance_transform_edt(
+        hidden, return_distances=False, return_indices=True
+    )
     return fromarray(np.asarray(image)[tuple(nearest)])
 
 

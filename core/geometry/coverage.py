@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from PIL import Image, ImageFilter
-from scipy import ndimage
 
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
 
@@ -37,7 +37,7 @@ class Coverage:
         inside = Image.composite(canvas, shown, shown)
         covered = np.asarray(inside) > 0
         margin = max(3, round(_MARGIN * covered.sum() ** 0.5))
-        outside = ~ndimage.maximum_filter(covered, 2 * margin + 1)
+        outside = ~scipy.ndimage.maximum_filter(covered, 2 * margin + 1)
         colours = np.asarray(small.filter(ImageFilter.BoxBlur(0.5)).convert("YCbCr"))
         return cls(float(covered.mean()), box, _is_plain(colours[outside], outside.size))
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
 from PIL.Image import Image
-from scipy import ndimage
 
 from sealmark.core.arrays import Floats, Integers
 from sealmark.core.geometry.pose import WHOLE, Box
@@ -86,9 +86,9 @@ class _Lines:
         stands_out = steps > _STEP + (near[-3] + near[-2] + near[2] + near[3]) // 2
         beside_plain = np.minimum(np.minimum(near[-2], near[2]), np.minimum(near[-1], near[1])) <= 1
         edge = (stands_out | ((steps > 2 * _STEP) & beside_plain)).astype(np.float32)
-        straight = ndimage.uniform_filter1d(edge, _MIN_PIXELS, axis=1) > 0.6
+        straight = scipy.ndimage.uniform_filter1d(edge, _MIN_PIXELS, axis=1) > 0.6
         length = (straight * np.sqrt(steps, dtype=np.float32)).sum(axis=1)
-        peaks = np.flatnonzero((length == ndimage.maximum_filter1d(length, 3)) & (length > 0))
+        peaks = np.flatnonzero((length == scipy.ndimage.maximum_filter1d(length, 3)) & (length > 0))
         inner = np.sort(peaks[np.argsort(-length[peaks], kind="stable")][:_LINES])
         support = np.pad(edge[inner], ((1, 1), (0, 0)), constant_values=1)
         running = np.pad(support.cumsum(axis=1), ((0, 0), (1, 0)))

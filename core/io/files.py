@@ -2,18 +2,19 @@
 
 import os
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
-
-from filelock import FileLock
+from typing import BinaryIO, TypeVar
 
 from sealmark.core.errors import RequestError
 
+T = TypeVar("T")
 _BINARY = getattr(os, "O_BINARY", 0)
+_SHARING_RETRIES = 200 if os.name == "nt" else 0
 
 
 @contextmanager
@@ -29,6 +30,8 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def locked(path: Path, *folders: Path) -> Iterator[None]:
     """Hold a lock file. First make `folders`, outermost first, for their owner alone."""
+    from filelock import FileLock
+
     with writing(path.parent):
         for folder in folders:
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -91,7 +94,7 @@ def replace_file(path: Path, data: bytes, *, private: bool = True) -> None:
         try:
             with _new_file(temporary, private) as file:
                 file.write(data)
-            temporary.replace(path)
+            _patiently(lambda: temporary.replace(path))
         finally:
             temporary.unlink(missing_ok=True)
         if private and os.name == "posix":  # the new name is durable only once its folder is
@@ -100,6 +103,20 @@ def replace_file(path: Path, data: bytes, *, private: bool = True) -> None:
                 os.fsync(folder)
             finally:
                 os.close(folder)
+
+
+def read_replaceable(path: Path) -> bytes:
+    """A file that another process may be giving to `replace_file` just now."""
+    return _patiently(path.read_bytes)
+
+
+def _patiently(use: Callable[[], T]) -> T:
+    """Windows refuses to replace a file while it is open, or to open it while it is replaced."""
+    for _ in range(_SHARING_RETRIES):
+        with suppress(PermissionError):
+            return use()
+        time.sleep(0.01)
+    return use()
 
 
 @contextmanager

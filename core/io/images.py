@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
-from PIL import Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from sealmark.core.errors import ImageError, UnavailableError, first_line, lacking
 
@@ -66,18 +66,12 @@ def source_path(source: Source) -> str | None:
     return os.fspath(source) if isinstance(source, str | os.PathLike) else None
 
 
-def read_image(source: Source) -> Picture:
-    """Raises `ImageError` for anything that is not a whole image within the limits."""
-    with warnings.catch_warnings(action="ignore"):
-        return read_unmuted(source)
-
-
-def read_unmuted(
+def read_image(
     source: Source,
     inspect: Callable[[bytes], Iterable[Attachment]] = lambda data: (),
     max_pixels: int = MAX_PIXELS,
 ) -> Picture:
-    """Leaves Pillow's warnings to the caller: only one thread at a time can mute them."""
+    """Raises `ImageError` for anything that is not a whole image within the limits."""
     path = source_path(source)
     attachments: tuple[Attachment, ...] = ()
     if isinstance(source, Image.Image):
@@ -120,7 +114,7 @@ def digests(path: Path) -> list[str]:
     except ImageError as error:
         raise ImageError(f"{path}: {error}") from None
     found = [hashlib.sha256(data).hexdigest()]
-    with suppress(ImageError), warnings.catch_warnings(action="ignore"), _decoding():
+    with suppress(ImageError), _decoding():
         found.append(pixel_digest(_to_srgb(_open(io.BytesIO(data)))))
     return found
 
@@ -145,7 +139,7 @@ def turn_hue(image: Image.Image, degrees: float) -> Image.Image:
 
 
 def has_image_header(path: Path) -> bool:
-    with suppress(ImageError), warnings.catch_warnings(action="ignore"), _decoding():
+    with suppress(ImageError), _decoding():
         # One that is too large, or that needs an extra, gets its refusal when it is read.
         with suppress(Image.DecompressionBombError, UnavailableError), path.open("rb") as file:
             _open(file)
@@ -183,18 +177,22 @@ def _require_length(length: int) -> None:
         raise ImageError(f"the file is over {MAX_BYTES // 2**20} MB; verify a smaller copy")
 
 
-class _OurLimit:
-    """Pillow's pixel limit is global. It is ours while any thread decodes, and theirs after."""
+class _OurSettings:
+    """Pillow's pixel limit and its warnings are global. They are ours while any thread decodes."""
 
     def __init__(self) -> None:
         self._lock, self._users = threading.Lock(), 0
         self._theirs: int | None = None
+        self._filter: Any = None
 
     def __enter__(self) -> None:
         with self._lock:
             if not self._users:
                 # Pillow refuses at twice its limit, which also guards the frames inside a file.
                 self._theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+                # `catch_warnings` would undo whatever another thread does meanwhile.
+                warnings.filterwarnings("ignore", module=r"PIL\.")
+                self._filter = warnings.filters[0]
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
@@ -202,15 +200,17 @@ class _OurLimit:
             self._users -= 1
             if not self._users:
                 Image.MAX_IMAGE_PIXELS = self._theirs
+                with suppress(ValueError):
+                    cast(list[Any], warnings.filters).remove(self._filter)
 
 
-_OUR_LIMIT = _OurLimit()
+_OUR_SETTINGS = _OurSettings()
 
 
 @contextmanager
 def _decoding(max_pixels: int = MAX_PIXELS) -> Iterator[None]:
     """Turns Pillow's many kinds of error into one."""
-    with _OUR_LIMIT:
+    with _OUR_SETTINGS:
         try:
             yield
         except Image.DecompressionBombError:
@@ -241,7 +241,8 @@ def _to_srgb(image: Image.Image, max_pixels: int = MAX_PIXELS) -> Image.Image:
         raise ValueError("it has no pixels")
     image.load()
     with suppress(Exception):  # viewers ignore malformed EXIF too
-        image = ImageOps.exif_transpose(image)
+        if image.getexif().get(ExifTags.Base.Orientation, 1) != 1:  # or it would only be copied
+            image = ImageOps.exif_transpose(image)
     profile = image.info.get("icc_profile")
     alpha = None
     if image.mode.startswith(("I", "F")):

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from sealmark.core.errors import RequestError, SealmarkError
+from sealmark.core.io.files import read_replaceable
 
 MAX_BYTES = 64 * 2**20
 Stored = TypeVar("Stored", bound=BaseModel)
@@ -41,7 +42,7 @@ def read_stored(
 ) -> Stored:
     """A missing file gives the defaults. Any other fault raises `error`."""
     try:
-        return kind.model_validate_json(path.read_bytes())
+        return kind.model_validate_json(read_replaceable(path))
     except FileNotFoundError:
         return kind()
     except (OSError, ValidationError):

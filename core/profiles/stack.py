@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +33,7 @@ from sealmark.core.roles import (
     Hasher,
     HasModels,
     InlineSampler,
+    Locator,
     Model,
     Sampler,
     TileEmbedder,
@@ -52,6 +53,25 @@ class Stack:
     inverters: tuple[ListedInverter, ...]
     detector: Detector
     layout: Embedder | None = None
+
+    @cached_property
+    def estimates(self) -> str:
+        """Stands for all that decides which estimates of an image a search makes."""
+        tables = [self.profile.generator, self.profile.inverter]
+        return json.dumps([*tables, isinstance(self.detector, Locator)], sort_keys=True)
+
+    @cached_property
+    def thread_safe(self) -> bool:
+        """Built-in roles are. Another plugin's says so with an attribute of this name."""
+        single = self.generator, self.embedder, self.layout or self.embedder, self.hasher
+        roles = *single, self.sampler, self.detector, *(one.plugin for one in self.inverters)
+        return all(
+            getattr(role, "thread_safe", type(role).__module__.startswith("sealmark."))
+            for role in roles
+        )
+
+    def verifying_batch_size(self) -> int:
+        return BATCH_SIZE if self.inverters[0].reads_pixels else self.batch_size()
 
     def batch_size(self) -> int:
         return int(getattr(self.generator, "batch_size", BATCH_SIZE))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from enum import IntEnum
 
 from sealmark.core.errors import ItemError, SelfCheckError
-from sealmark.core.io.images import read_unmuted
+from sealmark.core.io.images import read_image
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.verdict import Verdict
@@ -39,7 +39,7 @@ def self_check(key: LoadedKey, made: Sequence[Sealed]) -> list[tuple[Grade, Seal
     Only the first inverter is used, since that may be all that a verifier has.
     """
     key = replace(key, stack=replace(key.stack, inverters=key.stack.inverters[:1]))
-    outcomes = examine([key], [read_unmuted(sealed.png) for sealed in made], SELF_CHECK_FPR)
+    outcomes = examine([key], [read_image(sealed.png) for sealed in made], SELF_CHECK_FPR)
     return [
         (
             _grade(one, o),

@@ -138,6 +138,7 @@ def _with_match(evidence: Evidence, picture: Picture, match: Match, explain: boo
     return replace(
         evidence,
         pixels=pixel_digest(picture.image) if is_whole else None,
+        likely_seal_id=match.detection.likely_seal_id,
         pose=match.trial.pose,
         foreign=judgement.foreign,
         absence=judgement.absence,

@@ -7,6 +7,7 @@ from itertools import islice
 
 from PIL.Image import Image
 
+from sealmark.core.batches import grouped
 from sealmark.core.errors import RequestError
 from sealmark.core.geometry import grids
 from sealmark.core.geometry.borders import content_boxes
@@ -14,7 +15,7 @@ from sealmark.core.geometry.panels import panels
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
 from sealmark.core.io.sizes import Size
 from sealmark.core.profiles.loaded_key import LoadedKey
-from sealmark.core.roles import Lead, Locator, PixelReader, Steerable
+from sealmark.core.roles import Lead, Locator, ManyKeys, PixelReader, Steerable
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying import steering
 
@@ -110,10 +111,15 @@ def _located(keys: Keys, image: Image, effort: Effort) -> tuple[list[Lead], int]
     inner = (box for box in panels(image) or content_boxes(image)[:1] if box.overlap(WHOLE) < _MOST)
     areas = [WHOLE, *inner][: _AREAS[effort]]
     leads: list[Lead] = []
-    for key in keys:
-        if isinstance(detector := key.stack.detector, Locator):
-            found = (detector.locate(key.sampler_key, image, a, reader, effort) for a in areas)
-            leads += islice(filter(None, found), 1)
+    for alike in grouped(keys, lambda key: id(key.stack.detector)):
+        detector, secrets = alike[0].stack.detector, [key.sampler_key for key in alike]
+        searches: list[Callable[..., Lead | None]] = []
+        if isinstance(detector, ManyKeys):
+            searches = [partial(detector.locate_any, secrets)]
+        elif isinstance(detector, Locator):
+            searches = [partial(detector.locate, secret) for secret in secrets]
+        for locate in searches:
+            leads += islice(filter(None, (locate(image, a, reader, effort) for a in areas)), 1)
     return leads, len(leads)
 
 

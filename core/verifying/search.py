@@ -4,7 +4,6 @@ The first inverter goes through the effort's rounds of poses, until it finds a m
 left, each later inverter gets the best pose of every round. `budget.py` shares out the rate.
 """
 
-import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
@@ -34,7 +33,8 @@ def search(
     enough = min(_OVERSAMPLING * side, side + _MOST_SPARE_PIXELS)
     reduced = cache(lambda index: _reduced(images[index], enough))
     budget = Budget(fpr, len(keys), round_count(effort))
-    groups = grouped(keys, _models)
+    # Keys that agree in these share every estimate.
+    groups = grouped(keys, lambda key: key.stack.estimates)
     results = [Result()] * len(images)
     leads: list[list[Trial]] = [[] for _ in groups]
     unavailable: dict[str, UnavailableError] = {}
@@ -42,9 +42,13 @@ def search(
     for number in range(round_count(effort)):
         for group, own_leads in zip(groups, leads, strict=True):
             current = rounds_for(group[0], effort)[number]
+            # Screening leans on a layer that an attacker can remove, so it is not the last word.
+            screened = number > 0 or effort == Effort.QUICK
             image_of = images.__getitem__ if current.full_size else reduced
             try:
-                results, best = _try_round(group, current, image_of, results, budget, effort)
+                results, best = _try_round(
+                    group, current, image_of, results, budget, effort, screened
+                )
                 own_leads += best
             except UnavailableError as error:
                 unavailable[group[0].key_id] = error
@@ -60,12 +64,6 @@ def search(
     return results
 
 
-def _models(key: LoadedKey) -> str:
-    """Keys that agree in this share every estimate."""
-    profile, any_size = key.stack.profile, isinstance(key.stack.detector, Locator)
-    return json.dumps([profile.generator, profile.inverter, any_size], sort_keys=True)
-
-
 def _try_round(
     keys: Sequence[LoadedKey],
     current: Round,
@@ -73,17 +71,22 @@ def _try_round(
     results: Sequence[Result],
     budget: Budget,
     effort: Effort,
+    screened: bool,
 ) -> tuple[list[Result], list[Trial]]:
     """The first inverter, on the images with no match yet. Also gives each one's best trial."""
     stages = sum(inverter.plugin.stages for inverter in keys[0].stack.inverters_at(effort))
     results, trials = list(results), []
+    if not all(result.match for result in results):
+        _run_drift_checks(keys, 0)
     for index, result in enumerate(results):
         if result.match is None:
-            _run_drift_checks(keys, 0)
             leads, reachable = current.leads(keys, image := image_of(index))
             results[index] = replace(result, poses=result.poses + reachable)
             share = budget.share(reachable, stages)
-            trials += [Trial(index, image, *lead, share, current.rough) for lead in leads]
+            trials += [
+                Trial(index, image, *lead, share, current.rough, screened=screened)
+                for lead in leads
+            ]
     return _try(keys, keys[0].stack.inverters[0], trials, results)
 
 

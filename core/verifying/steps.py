@@ -1,15 +1,48 @@
-"""Verifying, once the pictures are read: search for the mark, then decide."""
+"""Verifying: read each picture, search for the mark, then decide."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 from sealmark.core.batches import isolating
-from sealmark.core.errors import ItemError
-from sealmark.core.io.images import Picture
+from sealmark.core.errors import ImageError, ItemError
+from sealmark.core.io.images import MAX_PIXELS, Attachment, Picture, Source, read_image, source_path
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.decision import Outcome, conclude
 from sealmark.core.verifying.options import DEFAULT_FPR, Options
 from sealmark.core.verifying.search import search
+
+Inspect = Callable[[bytes], Iterable[Attachment]]
+_MOST_PIXELS_HELD = 16_000_000
+
+
+def read_or_fail(
+    source: Source, inspect: Inspect = lambda data: (), max_pixels: int = MAX_PIXELS
+) -> Picture | Failure:
+    try:
+        return read_image(source, inspect, max_pixels)
+    except ImageError as error:
+        return Failure(source_path(source), error)
+
+
+def read_and_decide(
+    keys: Sequence[LoadedKey],
+    sources: Sequence[Source],
+    options: Options,
+    inspect: Inspect = lambda data: (),
+) -> list[Decision | Failure]:
+    """Large pictures go in smaller batches, so that memory stays bounded."""
+    results: list[Decision | Failure] = []
+    held: list[Picture | Failure] = []
+    for source in sources:
+        held.append(read_or_fail(source, inspect))
+        if (
+            sum(math.prod(one.image.size) for one in held if isinstance(one, Picture))
+            >= _MOST_PIXELS_HELD
+        ):
+            results += decide(keys, held, options)
+            held = []
+    return results + decide(keys, held, options)
 
 
 def decide(

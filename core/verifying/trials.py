@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -15,9 +15,11 @@ from sealmark.core.errors import ComputeError, UnavailableError
 from sealmark.core.geometry.pose import Pose
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.loaded_key import EMBEDDER, ImageMeaning, LoadedKey
-from sealmark.core.roles import Detection, Judgement, View
+from sealmark.core.roles import Detection, Judgement, ManyKeys, View
 from sealmark.core.verdict import Finding
 from sealmark.core.verifying.budget import Share
+
+_NEVER_SCREENED = 4
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,8 @@ class Trial:
     """The pixels of `aligned` that were filled in."""
     restored: str | None = None
     """What was undone in `aligned`, as a sentence. Such an image is not vouched for."""
+    screened: bool = False
+    """Whether, among many keys, only the likely ones are tested."""
 
 
 @dataclass(frozen=True)
@@ -184,16 +188,29 @@ def _later_views(inverter: ListedInverter, earlier: Sequence[Test], stage: int) 
 
 def _tests(keys: Sequence[LoadedKey], batches: Views) -> Iterator[Test]:
     for batch in batches:
+        unlikely = [_unlikely(keys, view) if trial.screened else () for trial, view in batch]
         for key in keys:
             detector = key.stack.detector
             if detector.needs_meaning == "to-find":
                 _embed(key, [view for _, view in batch])
-            for trial, view in batch:
+            for (trial, view), passed_over in zip(batch, unlikely, strict=True):
+                if key.key_id in passed_over:
+                    continue
                 meaning = _meaning(key, view)
                 detection = detector.find(key.sampler_key, view, meaning, trial.share.fpr)
                 if math.isnan(detection.score + detection.log10_p):
                     raise ComputeError("the detector gave NaN; check that plugin")
                 yield Test(key, trial, view, detection)
+
+
+def _unlikely(keys: Sequence[LoadedKey], view: View) -> Collection[str]:
+    """The ids of those that a cheap test rules out. The newest few keys always get the full one."""
+    ids: set[str] = set()
+    for alike in grouped(keys[_NEVER_SCREENED:], lambda key: id(key.stack.detector)):
+        if isinstance(detector := alike[0].stack.detector, ManyKeys):
+            likely = detector.likely_keys([key.sampler_key for key in alike], view)
+            ids.update(key.key_id for key in alike if key.sampler_key not in likely)
+    return ids
 
 
 def _judged(finds: Sequence[Test], results: Sequence[Result]) -> list[Result]:

@@ -7,8 +7,8 @@ compression, filters and tone curves change little, and another picture changes 
 from collections.abc import Sequence
 
 import numpy as np
+import scipy
 from PIL.Image import Image, Resampling
-from scipy import ndimage
 
 from sealmark.core.arrays import Floats
 
@@ -65,5 +65,5 @@ def _by_tile(maps: Floats, side: int) -> Floats:
 
 
 def _blurred(values: Floats, sigma: float) -> Floats:
-    blurred: Floats = ndimage.gaussian_filter(values, sigma, mode="nearest", axes=(0, 1))
+    blurred: Floats = scipy.ndimage.gaussian_filter(values, sigma, mode="nearest", axes=(0, 1))
     return blurred

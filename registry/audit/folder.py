@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from sealmark.core.io.files import locked, replace_file, writing
+from sealmark.core.io.files import locked, read_replaceable, replace_file, writing
 from sealmark.core.profiles.profile import Profile
 from sealmark.registry.audit.entries import profile_digest
 from sealmark.registry.audit.errors import RECOVER, AuditError, Contradiction
@@ -57,6 +57,11 @@ class AuditFolder:
         """None for the SQLite file in this folder. It may hold a password."""
         if not self.exists:
             raise AuditError(f"the log is off in {self.home}; run `sealmark audit enable`")
+        if self.signing_key_path.exists() and not self.settings_path.exists():
+            raise AuditError(
+                f"{self.settings_path} is missing; run `sealmark audit enable`, with the "
+                "database's URL unless that is in the home"
+            )
         try:
             settings = json.loads(self._read(self.settings_path))
             if settings["version"] == VERSION:
@@ -127,7 +132,7 @@ class AuditFolder:
 
     def _read(self, path: Path) -> bytes:
         try:
-            return path.read_bytes()
+            return read_replaceable(path)
         except OSError as error:
             raise AuditError(f"can't read {path} ({error.strerror}); {RECOVER}") from None
 

@@ -33,9 +33,15 @@ def resume(home: Path, reason: str, url: str | None) -> entries.Entry:
     with folder.locked():
         url, key = absolute_url(url), None
         with suppress(AuditError):
-            url = url or folder.url()
-        with suppress(AuditError):
             key = folder.signing_key()
+        try:
+            url = url or folder.url()
+        except AuditError:
+            if key and not folder.sqlite_path.exists():  # it may well be whole, on a server
+                raise AuditError(
+                    "nothing says where the log's database was; run `sealmark audit enable URL`, "
+                    "or if it is lost too, give `audit resume` the URL of a new one"
+                ) from None
         with closing(AuditLog(folder, url, key or SigningKey.random())) as log:
             guards = folder.guards(log.public_key, required=False).values()
             if (left := _what_is_left(log)) is None:

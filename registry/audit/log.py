@@ -44,8 +44,9 @@ class AuditLog:
         """Start a log, or carry on with one that `key`, or this home's key, has signed."""
         folder = AuditFolder(home)
         with folder.locked():
-            was_here, was_disabled = folder.settings_path.exists(), folder.disabled
-            url = absolute_url(url) or (folder.url() if was_here else None)
+            was_here = folder.settings_path.exists() or folder.signing_key_path.exists()
+            was_disabled = folder.disabled
+            url = absolute_url(url) or (folder.url() if folder.settings_path.exists() else None)
             is_new = key is None and not folder.exists
             log = cls(folder, url, key or (SigningKey.random() if is_new else folder.signing_key()))
             guards = folder.guards(log.public_key, required=False).values()
@@ -53,6 +54,10 @@ class AuditLog:
             is_new |= bool(guards) and not any(guard.size for guard in guards)
             if is_new and log.database.file and not log.database.file.exists():
                 log.database.start_file()
+            elif was_here and not (
+                url or folder.settings_path.exists() or folder.sqlite_path.exists()
+            ):
+                raise AuditError("nothing says where the log's database is; give its URL")
             log.database.migrate(create=is_new)
             head = log.database.run(partial(log.adopt, guards=guards, may_start=is_new))
             if was_here and head.size and not guards:

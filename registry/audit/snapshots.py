@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, delete, insert
 
+from sealmark.core.errors import RequestError
 from sealmark.registry.audit import entries, merkle, schema
 from sealmark.registry.audit.database import absolute_url
 from sealmark.registry.audit.errors import AuditError, Contradiction, LostDatabase
@@ -32,6 +33,25 @@ def is_same_log(folder: AuditFolder, backup: AuditFolder) -> bool:
     return True
 
 
+def continues(folder: AuditFolder, note: str) -> bool:
+    """Whether the home's log has all that this checkpoint covers."""
+    if not folder.exists:
+        return False
+    with closing(AuditLog.open(folder.home)) as log, suppress(Contradiction):
+        return bool(log.database.run(partial(log.checked_head, guards=[log.public_key.open(note)])))
+    return False
+
+
+def require_no_other_database(folder: AuditFolder, url: str) -> None:
+    """A restore must not lead a working home away from its log."""
+    with suppress(AuditError), closing(AuditLog.open(folder.home)) as log:
+        if log.head() and folder.url() != absolute_url(url):
+            raise RequestError(
+                "this home's log is whole where it is; leave out --database, or set SEALMARK_HOME "
+                "to another folder"
+            )
+
+
 def put_back(folder: AuditFolder, snapshot: Path, url: str | None, made: datetime) -> str:
     """Add the entries that the home's database lacks, and say what was done."""
     url, key = absolute_url(url) or folder.url(), folder.signing_key()
@@ -44,12 +64,22 @@ def put_back(folder: AuditFolder, snapshot: Path, url: str | None, made: datetim
         old.database.migrate()
         saved, present = old.database.run(old.signed_head), _present(log)
         start = present.size if present else 0
-        if lacks := present is None or start < saved.size:
-            old.database.run(partial(old.checked_head, guards=[present] if present else []))
+        lacks = present is None or start < saved.size
+        try:
+            if lacks:
+                old.database.run(partial(old.checked_head, guards=[present] if present else []))
+            else:
+                log.database.run(partial(log.checked_head, guards=[saved]))
+        except Contradiction:
+            raise AuditError(
+                "the other files are restored, but this home's log and the backup's have forked; "
+                "keep both, and to go on with the backup's, restore it into a new home"
+            ) from None
+        if lacks:
             log.database.run(partial(_copy, source=old, head=saved, start=start))
         folder.save_url(url)
         try:
-            head = log.database.run(partial(log.checked_head, guards=[saved, *guards]))
+            head = log.database.run(partial(log.checked_head, guards=guards))
         except Contradiction as error:
             raise AuditError(
                 f"the home is restored, but its log will sign no more, as {error}; "

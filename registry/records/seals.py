@@ -65,7 +65,7 @@ def _record(log: AuditLog, connection: Connection, decision: Decision) -> SealRe
     if decision.key_id is None:
         return None
     recorded = partial(_positions, connection, decision.key_id)
-    pixels, seal_id = decision.evidence.pixels, decision.seal_id
+    pixels, seal_id = decision.evidence.pixels, decision.seal_id or decision.evidence.likely_seal_id
     commitment = seal_id and entries.seal_commitment(seal_id)
     found = recorded(_log.c.sha256 == pixels) if pixels else []
     identical = bool(found)

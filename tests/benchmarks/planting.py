@@ -27,7 +27,7 @@ from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.roles import Caveats
 from sealmark.core.sealing.plan import make_plan
 from sealmark.plugins.inverters import reader as inverter
-from sealmark.plugins.schemes.seal.inline import fields, layers
+from sealmark.plugins.schemes.seal.inline import fields, layers, presence, sync
 
 MODELS = {"sd": "sd15", "sdxl": "sdxl", "sd3": "sd3", "flux": "flux", "qwen": "qwen"}
 KEPT = 0.44, 0.34
@@ -128,5 +128,11 @@ def _blocks(key: Key, layer: Floats, word: int, random: np.random.Generator) -> 
 
 
 def _forget() -> None:
-    for cache in (fields.recent_field, fields.first_field, layers.torus):
+    for cache in (
+        fields.recent_field,
+        fields.first_field,
+        layers.torus,
+        presence._torus_blocks,
+        sync._template,
+    ):
         cache.cache_clear()

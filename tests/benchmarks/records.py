@@ -11,10 +11,12 @@ import time
 from collections import Counter
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import cycle, islice
 from pathlib import Path
 from shutil import copytree
 
-from corpus import Corpus
+import numpy as np
+from corpus import PROMPTS, Corpus
 from PIL import Image
 
 import sealmark
@@ -23,25 +25,32 @@ from sealmark.registry.audit import entries
 from sealmark.registry.audit.log import AuditLog
 from sealmark.registry.records import seals
 
-PROMPTS = Path(__file__).with_name("prompts.txt").read_text().splitlines()
 OWNERS, EACH = 20, 10
 
 
 def after_wear(home):
-    """Every owner asks for the same prompts and seeds, so only the mark tells them apart."""
+    """Owners ask in pairs for the same prompts and seeds, so only the mark tells them apart."""
+    asked = list(islice(cycle(np.random.default_rng(0).permutation(PROMPTS)), OWNERS * EACH))
     made = [
         one
         for owner in range(OWNERS)
-        for one in home.generate_many(PROMPTS[: 4 * EACH : 4], seed=9100, owner=f"owner {owner}")
+        for one in home.generate_many(
+            asked[owner // 2 * EACH :][:EACH], seed=9100 + owner // 2 * EACH, owner=f"owner {owner}"
+        )
     ]
     halves = (one.image.resize((64, 64), Image.Resampling.LANCZOS) for one in made)
     decisions = list(home.verify_many(saved(half, "JPEG", quality=50) for half in halves))
     tally = Counter()
     for one, decision in zip(made, decisions, strict=True):
         if decision.record is None:
-            tally["no record" if decision.key_id else "not found"] += 1
+            tally[
+                f"{'no record' if decision.key_id else 'not found'}, on {one.prompt.split()[-1]}"
+            ] += 1
         else:
-            is_right = (decision.record.owner, decision.seal_id) == (one.owner, one.seal_id)
+            is_right = (
+                decision.record.owner == one.owner
+                and decision.evidence.likely_seal_id == one.seal_id
+            )
             tally["right" if is_right else "wrong"] += 1
     print(f"{len({one.seal_id for one in made})} seal ids; after wear: {dict(tally)}", flush=True)
     return made[0], [decision for decision in decisions if decision.record]

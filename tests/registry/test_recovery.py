@@ -98,6 +98,7 @@ def test_a_whole_home_from_an_old_copy_stops_until_the_loss_is_admitted(key, cli
 def test_with_no_checkpoint_left_enable_does_not_vouch_for_a_database(key, cli):
     shutil.rmtree(os.environ["XDG_STATE_HOME"])
     Path("home/audit/checkpoint").unlink()
+    Path("home/audit/settings.json").unlink()
     assert "no checkpoint is left" in cli("audit", "enable").err
     assert "an unknown number" in cli("audit", "resume", "--reason", "unsure").out
 
@@ -196,10 +197,51 @@ def test_a_restore_undoes_nothing_newer_and_a_backup_replaces_only_its_own(key, 
     Path("home/audit/log.sqlite").unlink()
     assert "audit resume" in cli("restore", "backup").err
     cli("init", "--model", "mini", home="other")
-    for name in ("backup", "a.png"):
+    for name, reason in (("backup", "keys that this home lacks"), ("a.png", "no earlier backup")):
         before = Path(name).read_bytes()
-        assert "no earlier backup" in cli("backup", name).err
+        assert reason in cli("backup", name).err
         assert Path(name).read_bytes() == before
+
+
+def test_a_backup_is_not_replaced_by_a_fork_nor_a_working_log_by_a_scratch_one(
+    key, cli, monkeypatch
+):
+    for name in ("older", "newer"):
+        cli("backup", name)
+    assert "whole where it is" in cli("restore", "older", "--database", "sqlite:///scratch").err
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("new machine").absolute()))
+    cli("restore", "older", home="new")
+    assert "log entries that this home lacks" in cli("backup", "newer").err
+    assert "have forked" in cli("restore", "newer").err
+
+
+def test_a_revocation_outlasts_a_backup_from_before_it_with_no_log(home, sealed, cli, monkeypatch):
+    monkeypatch.setenv("SEALMARK_EXPORT_PASSPHRASE", PASSPHRASE)
+    shutil.copytree(home.path, "home")
+    cli("backup", "backup")
+    cli("keys", "revoke", sealed[0].key_id)
+    cli("restore", "backup", home="elsewhere")
+    assert sealmark.load().verify(sealed[0].png).verdict == "revoked"
+
+
+def test_restore_mends_what_is_spoilt_without_being_cut(key, cli):
+    cli("backup", "backup")
+    newer = cli("keys", "rotate", "--stage").out.split()[2]
+    Path(f"home/profiles/{newer}.toml").unlink()
+    profile, signing_key = Path(f"home/profiles/{key}.toml"), Path("home/audit/signing-key")
+    profile.write_text(profile.read_text().replace("words = 3", "words = 2"))
+    signing_key.write_bytes(bytes(signing_key.stat().st_size))
+    assert "Put back 3 files" in cli("restore", "backup").out
+    assert verdict(cli) == "authentic"
+
+
+def test_lost_settings_never_lead_away_from_a_database_elsewhere(home, cli):
+    shutil.copytree(home.path, "home")
+    cli("audit", "enable", "sqlite:///elsewhere.db")
+    Path("home/audit/settings.json").unlink()
+    for command in (["list"], ["enable"], ["resume", "--reason", "lost"]):
+        assert "URL" in cli("audit", *command).err
+    assert cli("audit", "enable", "sqlite:///elsewhere.db").status == 0
 
 
 def test_an_import_says_what_it_leaves_out_and_is_safe_by_default(key, cli):
@@ -225,6 +267,7 @@ def test_a_host_that_shares_the_log_follows_a_revocation(home, sealed, url, cli,
         assert second.verify(sealed[0].png).verdict == "authentic"
     cli("keys", "revoke", sealed[0].key_id, home="home")
     monkeypatch.setenv("XDG_STATE_HOME", str(Path("other state").absolute()))
+    assert cli("keys", "list", "--json", home="second").json[0]["state"] == "revoked"
     assert second.verify(sealed[0].png).verdict == "revoked"
 
 

@@ -78,6 +78,8 @@ def list_entries(
                     _show(out, index, entry)
         except Contradiction as error:
             return failed(out, str(error), as_json)
+        if export and public_key is None:
+            out.note("The export was not checked; give --public-key for that.")
         if index is None:
             out.note("No entry matches.")
     return 0

@@ -13,6 +13,7 @@ from sealmark.core.verdict import Decision, Failure, Finding
 from sealmark.plugins.lib.pages.heat import heat_map
 from sealmark.plugins.lib.pages.rendering import image_uri, template
 from sealmark.plugins.lib.pages.wording import NO_ANSWER, WORST_FIRST, in_plain_words
+from sealmark.registry.provider import read_provider
 
 _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
 
@@ -20,12 +21,12 @@ _SIGNATURE = b"<!doctype html><!-- Sealmark report -->"
 class Report:
     """Collects results, keeping only what the page shows of each."""
 
-    def __init__(self, path: Path, provider: str | None) -> None:
+    def __init__(self, path: Path, home: Path) -> None:
         prepare_folder(path.parent)
         with writing(path):
             if path.is_dir() or (path.is_file() and not _is_ours(path)):
                 raise RequestError(f"{path} exists and is not a report; choose another name")
-        self.path, self._provider = path, provider
+        self.path, self._provider = path, read_provider(home)
         self._entries: list[dict[str, Any]] = []
 
     def add(self, result: Decision | Failure) -> None:

@@ -18,12 +18,9 @@ from sealmark.core.io.folders import expand
 from sealmark.core.io.images import saved
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import Labels, Options
-from sealmark.plugins.commands.everyday.report import Report
-from sealmark.plugins.lib.cli.options import PATH, hardware_options, search_options
+from sealmark.plugins.lib.cli.options import PATH, hardware_options, search_options, threads_option
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.plugins.lib.ray.options import LOCAL, pool_at, ray_options
-from sealmark.plugins.lib.ray.verifying import verify_on
-from sealmark.registry.provider import read_provider
 
 _MAX_STEM_BYTES = 200
 
@@ -37,6 +34,7 @@ _MAX_STEM_BYTES = 200
 @click.option("--receipts", type=PATH, metavar="DIR", help="Write NAME.tlog-proof for each image.")
 @click.option("--actor", metavar="NAME", help="Who is asking, for the audit log.")
 @click.option("--case", metavar="REFERENCE", help="What it is for, for the audit log.")
+@threads_option
 @ray_options
 @hardware_options
 @click.pass_obj
@@ -52,6 +50,7 @@ def verify(
     receipts: Path | None,
     actor: str | None,
     case: str | None,
+    threads: int | None,
     ray: str | None,
     workers: int | None,
     **hardware: str | None,
@@ -72,10 +71,16 @@ def verify(
         home, files = store.open(**hardware), list(expand(paths))
         options, labels = Options(fpr, effort, explain=page is not None), Labels(actor, case)
         if pool := cluster.enter_context(pool_at(ray, workers, home.builder)):
+            from sealmark.plugins.lib.ray.verifying import verify_on
+
             results = verify_on(pool, store, home, files, options, labels)
         else:
-            results = home.verify_many(files, **vars(options), **vars(labels))
-        report = Report(page, read_provider(home.path)) if page else None
+            results = home.verify_many(files, **vars(options), **vars(labels), threads=threads)
+        report = None
+        if page:
+            from sealmark.plugins.commands.everyday.report import Report
+
+            report = Report(page, home.path)
         for folder in filter(None, (masks, receipts)):
             prepare_folder(folder)
         with out.progress("Verifying", len(files)) as advance:

@@ -47,6 +47,8 @@ def restore(catalog: Catalog, file: Path, database: str | None) -> None:
         out.say(
             f"Put back {count} file{'s' * (count != 1)} as of {restored.made:%Y-%m-%d %H:%M} UTC."
         )
+        if restored.keyring:
+            out.say(f"The keyring has {restored.keyring}; `sealmark keys encrypt` changes that.")
         if restored.log:
             out.say(restored.log)
         if "tokens.json" in restored.files:

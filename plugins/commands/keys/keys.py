@@ -35,6 +35,7 @@ def list_keys(catalog: Catalog, as_json: bool) -> None:
     """Show each key's id, state, date, model and scheme."""
     store = default_store(catalog)
     with terminal() as out:
+        store.hear_of_revocations()
         for key_id in store.lost_keys(keyring := store.keyring()):
             out.note(("Warning: ", "yellow"), f"the keyring has lost key {key_id}; restore it.")
         for entry in keyring.keys:

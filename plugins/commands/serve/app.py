@@ -21,6 +21,7 @@ from sealmark.core.errors import SealmarkError
 from sealmark.core.home import Home
 from sealmark.core.labels import MAX_LABEL_LENGTH
 from sealmark.core.verdict import Effort
+from sealmark.core.verifying.options import Options
 from sealmark.plugins.commands.serve.access import Access, Caller
 from sealmark.plugins.commands.serve.answers import About, Answer, answer, problems
 from sealmark.plugins.commands.serve.batcher import Unavailable
@@ -50,8 +51,10 @@ _FORM = {
 _log = logging.getLogger(__name__)
 
 
-def create_app(home: Home, access: Access, fpr: float, effort: Effort, queue: int) -> FastAPI:
-    checker = Checker(home, access, fpr, effort, queue)
+def create_app(
+    home: Home, access: Access, fpr: float, effort: Effort, queue: int, threads: int | None = None
+) -> FastAPI:
+    checker = Checker(home, access, Options(fpr, effort), queue, threads)
     metrics = checker.metrics
 
     @asynccontextmanager

@@ -1,16 +1,17 @@
-"""One thread holds the models, and decides together whatever requests are waiting."""
+"""A thread for each core, which decides together its share of the requests that are waiting."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from sealmark.core.home import Home
 from sealmark.core.io.images import Picture
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying.options import Labels, Options
-from sealmark.core.verifying.reading import Read
+from sealmark.core.verifying.threads import one_thread_each, thread_count
 
 _log = logging.getLogger(__name__)
 
@@ -28,11 +29,11 @@ class _Job:
 
 class Batcher:
     def __init__(
-        self, home: Home, fpr: float, effort: Effort, observe: Callable[[int], None]
+        self, home: Home, options: Options, threads: int | None, observe: Callable[[int], None]
     ) -> None:
-        self._home, self._options, self._observe = home, Options(fpr, effort), observe
+        self._home, self._options, self._observe = home, options, observe
         self._queue: asyncio.Queue[_Job] = asyncio.Queue()
-        self._size = home.batch_size()
+        self._size, self._threads = home.batch_size(), thread_count(home.keys.load_all(), threads)
 
     async def verify(self, picture: Picture, actor: str, case: str | None) -> Decision | Failure:
         """It returns only once the decision is on record."""
@@ -41,28 +42,28 @@ class Batcher:
         return await job.answer
 
     async def run(self) -> None:
-        with ThreadPoolExecutor(1, "models") as models:
-            while True:
-                jobs = [await self._queue.get()]
-                jobs += [
-                    self._queue.get_nowait()
-                    for _ in range(min(self._queue.qsize(), self._size - 1))
-                ]
-                self._observe(len(jobs))
-                try:
-                    results = await asyncio.wrap_future(models.submit(self._decide, jobs))
-                except Exception as error:
-                    _log.warning("A batch got no verdicts: %s", error)
-                    results = None
-                for place, job in enumerate(jobs):
-                    if job.answer.cancelled():
-                        continue
-                    if results is None:
-                        job.answer.set_exception(Unavailable())
-                    else:
-                        job.answer.set_result(results[place])
-                del jobs, job, results  # or an idle service would keep the last upload
+        with one_thread_each(), ThreadPoolExecutor(self._threads, "verify") as pool:
+            await asyncio.gather(*(self._serve(pool) for _ in range(self._threads)))
 
-    def _decide(self, jobs: Sequence[_Job]) -> list[Decision | Failure]:
-        pictures: Read = [job.picture for job in jobs]
-        return self._home.verify_batch(pictures, self._options, [job.labels for job in jobs])
+    async def _serve(self, pool: ThreadPoolExecutor) -> None:
+        while True:  # in a call of its own, or an idle service would keep the last upload
+            await self._answer(pool, await self._queue.get())
+
+    async def _answer(self, pool: ThreadPoolExecutor, first: _Job) -> None:
+        count = min(self._size, math.ceil((1 + self._queue.qsize()) / self._threads))
+        jobs = [first, *(self._queue.get_nowait() for _ in range(count - 1))]
+        self._observe(count)
+        pictures, labels = [job.picture for job in jobs], [job.labels for job in jobs]
+        try:
+            work = pool.submit(self._home.verify_batch, pictures, self._options, labels)
+            results = await asyncio.wrap_future(work)
+        except Exception as error:
+            _log.warning("A batch got no verdicts: %s", error)
+            results = None
+        for place, job in enumerate(jobs):
+            if job.answer.cancelled():
+                continue
+            if results is None:
+                job.answer.set_exception(Unavailable())
+            else:
+                job.answer.set_result(results[place])

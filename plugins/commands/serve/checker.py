@@ -9,7 +9,9 @@ from fastapi import HTTPException, Request
 
 from sealmark.core.home import Home
 from sealmark.core.io.images import Picture
-from sealmark.core.verdict import Decision, Effort, Failure
+from sealmark.core.verdict import Decision, Failure
+from sealmark.core.verifying.options import Options
+from sealmark.core.verifying.steps import read_or_fail
 from sealmark.plugins.commands.serve import uploads
 from sealmark.plugins.commands.serve.access import Access, Caller
 from sealmark.plugins.commands.serve.batcher import Batcher
@@ -25,11 +27,13 @@ _log = logging.getLogger(__name__)
 class Checker:
     """Callers choose neither rate nor effort: by varying the rate, they could read off a score."""
 
-    def __init__(self, home: Home, access: Access, fpr: float, effort: Effort, queue: int) -> None:
+    def __init__(
+        self, home: Home, access: Access, options: Options, queue: int, threads: int | None
+    ) -> None:
         self._home, self._access, self._places = home, access, QueueSlots(queue)
         self.metrics = Metrics()
         self.metrics.queued.set_function(self._places.taken)
-        self.batcher = Batcher(home, fpr, effort, self.metrics.batches.observe)
+        self.batcher = Batcher(home, options, threads, self.metrics.batches.observe)
 
     def require_health(self) -> None:
         self._home.keys.load_all()
@@ -49,8 +53,8 @@ class Checker:
                 raise HTTPException(422, "a `case` stays in the log for good, so it needs a token")
             with self.metrics.seconds.time():
                 async with turn:
-                    (picture,) = await asyncio.to_thread(
-                        self._home.read, [upload.image], _MAX_PIXELS
+                    picture = await asyncio.to_thread(
+                        read_or_fail, upload.image, self._home.inspect, _MAX_PIXELS
                     )
                 if isinstance(picture, Failure):
                     raise HTTPException(422, str(picture.error))

@@ -13,9 +13,8 @@ from sealmark.core.cli.terminal import Terminal, terminal
 from sealmark.core.errors import RequestError, first_line, needing_extra
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.options import require_rate
-from sealmark.core.verifying.reading import muting_pillow
 from sealmark.plugins.commands.serve.tokens import Tokens
-from sealmark.plugins.lib.cli.options import hardware_options, search_options
+from sealmark.plugins.lib.cli.options import hardware_options, search_options, threads_option
 from sealmark.plugins.lib.cli.session import default_store
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.provider import read_provider
@@ -70,6 +69,7 @@ _PATH = click.Path(exists=True, dir_okay=False, path_type=Path)
     help="Images in hand at once. More get a 503.",
 )
 @search_options(Effort.NORMAL)
+@threads_option
 @hardware_options
 @click.pass_obj
 def serve(
@@ -84,6 +84,7 @@ def serve(
     tls: tuple[Path, Path] | None,
     rate: int | None,
     queue: int,
+    threads: int | None,
     fpr: float,
     effort: str,
     **hardware: str | None,
@@ -126,7 +127,7 @@ def serve(
             for key in home.keys.load_all():
                 key.warm_up(Effort(effort))
     config = uvicorn.Config(
-        create_app(home, access, fpr, Effort(effort), queue),
+        create_app(home, access, fpr, Effort(effort), queue, threads),
         log_level="warning",
         proxy_headers=False,
         server_header=False,
@@ -147,7 +148,7 @@ def serve(
     listener.listen()
     shown = f"[{host}]" if ":" in host else host
     click.echo(f"Serving on http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}/")
-    with listener, muting_pillow():
+    with listener:
         uvicorn.Server(config).run([listener])
 
 
@@ -167,7 +168,10 @@ def _bound(host: str, port: int) -> socket.socket:
     listener = socket.socket(
         socket.AF_INET6 if ":" in host else socket.AF_INET, proto=socket.IPPROTO_TCP
     )
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # On Windows, SO_REUSEADDR would let a second server share the port.
+    listener.setsockopt(
+        socket.SOL_SOCKET, getattr(socket, "SO_EXCLUSIVEADDRUSE", socket.SO_REUSEADDR), 1
+    )
     try:
         listener.bind((host, port))
     except OSError as error:

@@ -33,7 +33,8 @@ def finish_file(folder: Path, sealed: Sealed) -> SignedFile | None:
 
 @hookimpl
 def inspect_file(folder: Path, data: bytes) -> Attachment | None:
-    if find_spec("c2pa") is None:
+    # Most files have neither a manifest nor a pointer to one, and then the library isn't loaded.
+    if not (b"jumb" in data or b"provenance" in data) or find_spec("c2pa") is None:
         return None
     from sealmark.plugins.integrations.c2pa.reading import read_manifest
     from sealmark.plugins.integrations.c2pa.settings import Settings

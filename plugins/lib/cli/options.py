@@ -12,6 +12,12 @@ from sealmark.core.verifying.options import DEFAULT_FPR
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 PATH = click.Path(path_type=Path)
+threads_option = click.option(
+    "--threads",
+    type=click.IntRange(1, 256),
+    metavar="N",
+    help="[default: one for each core, up to 8]",
+)
 
 
 def hardware_options(command: Command) -> Command:

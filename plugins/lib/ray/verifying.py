@@ -19,10 +19,11 @@ from sealmark.core.profiles.profile import Profile
 from sealmark.core.profiles.stack import StackBuilder
 from sealmark.core.verdict import Decision, Effort, Failure
 from sealmark.core.verifying.options import Labels, Options
-from sealmark.core.verifying.reading import muting_pillow, read_batch
-from sealmark.core.verifying.steps import decide
+from sealmark.core.verifying.steps import read_and_decide
+from sealmark.core.verifying.threads import in_threads, tapering, thread_count
 from sealmark.plugins.lib.ray.tasks import Task, Workers
 from sealmark.registry.keyring import Entry
+from sealmark.registry.probes import Estimates
 from sealmark.registry.store import Store
 
 Result = Decision | Failure
@@ -99,9 +100,14 @@ def _decide(
     secrets: tuple[str, ...],
     builder: StackBuilder,
 ) -> list[Result]:
-    with muting_pillow():
-        read = read_batch(contents)
-    return decide(_loaded_keys(keys, secrets, builder, Effort(options.effort)), read, options)
+    loaded_keys = _loaded_keys(keys, secrets, builder, Effort(options.effort))
+
+    def work(batch: Sequence[bytes]) -> list[Result]:
+        return read_and_decide(loaded_keys, batch, options)
+
+    count = thread_count(loaded_keys)  # a worker may be a whole machine
+    batches = tapering(contents, lambda: len(contents), count) if count > 1 else [contents]
+    return [result for done in in_threads(work, batches, count) for result in done]
 
 
 @lru_cache(maxsize=2)
@@ -111,6 +117,7 @@ def _loaded_keys(
     """Each is checked for drift at once, since a worker's libraries may not be the home's."""
     loaded_keys, parts = [], zip(keys.entries, secrets, keys.profiles, keys.probes, strict=True)
     home = Store(keys.home, builder.catalog)  # its bundled models, if this machine can see them
+    shared: Estimates = {}
     with tempfile.TemporaryDirectory() as folder:
         scratch = Store(folder, builder.catalog)
         (scratch.path / "probes").mkdir()
@@ -119,6 +126,6 @@ def _loaded_keys(
             if probes:
                 replace_file(scratch.probes_path(entry.id), probes)
             stack = home.stack(entry, builder, Profile.model_validate_json(profile))
-            loaded_keys.append(scratch.load_key(entry, stack))
+            loaded_keys.append(scratch.load_key(entry, stack, shared))
             loaded_keys[-1].warm_up(effort)
     return loaded_keys

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from PIL import Image
 
 from sealmark.core.arrays import Floats
@@ -18,8 +18,8 @@ CELL = 4
 REACH = 4
 """A cell's estimate depends on no pixel that is further away than this many cells."""
 _STRIP_CELLS = 1024
-_BAND_CELLS = 4096
-"""A picture goes through the layers in bands of about this many cells, which fit in the cache."""
+_BAND_CELLS = 16_384
+"""A picture goes through the layers in bands of about this many cells, to bound its memory."""
 _MIN_BAND_ROWS = 32
 
 Weights = Mapping[str, Any]
@@ -80,12 +80,16 @@ def estimate(weights: Weights, pixels: Any, backend: Backend) -> Any:
 
 def windows(values: Floats, side: int, stride: int = 1) -> Floats:
     """A view (count, rows, columns, side, side, channels) of what a kernel sees."""
-    view = sliding_window_view(values, (side, side), axis=(1, 2))[:, ::stride, ::stride]
-    return view.transpose(0, 1, 2, 4, 5, 3)
+    (count, rows, columns, channels), (image, row, column, value) = values.shape, values.strides
+    shape = count, (rows - side) // stride + 1, (columns - side) // stride + 1, side, side, channels
+    strides = image, stride * row, stride * column, row, column, value
+    return as_strided(values, shape, strides, writeable=False)
 
 
 def _dense(weights: Weights, name: str, values: Any) -> Any:
-    return values @ weights[name] + weights[f"{name}_bias"]
+    result = values @ weights[name]
+    result += weights[f"{name}_bias"]
+    return result
 
 
 def _relu(weights: Weights, name: str, values: Any) -> Any:
@@ -93,8 +97,14 @@ def _relu(weights: Weights, name: str, values: Any) -> Any:
 
 
 def _pad(values: Floats, width: int) -> Floats:
-    padded = np.pad(values, ((0, 0), (width, width), (width, width), (0, 0)), "edge")
-    return padded.astype(np.float32, copy=False)
+    """As `np.pad` would, whose own overhead holds up other threads."""
+    count, rows, columns, channels = values.shape
+    padded = np.empty((count, rows + 2 * width, columns + 2 * width, channels), np.float32)
+    middle = padded[:, width:-width]
+    middle[:, :, width:-width] = values
+    middle[:, :, :width], middle[:, :, -width:] = values[:, :, :1], values[:, :, -1:]
+    padded[:, :width], padded[:, -width:] = middle[:, :1], middle[:, -1:]
+    return padded
 
 
 def _convolve(values: Floats, kernel: Floats, stride: int) -> Floats:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.optimize import brentq
 
 from sealmark.core.verdict import Finding
 from sealmark.plugins.lib.collision_law import Law
@@ -35,7 +35,7 @@ class Agreement:
         if ratio <= self._ratio_at(180):
             return 180.0
         # Not a closure over `self`: SciPy leaves its function in a reference cycle.
-        return float(brentq(_excess, 0, 180, args=(self.alphabet, self.law, ratio)))
+        return float(scipy.optimize.brentq(_excess, 0, 180, args=(self.alphabet, self.law, ratio)))
 
     def errors_under(self, degrees: float) -> float:
         """By how many standard errors the angle is under `degrees`."""

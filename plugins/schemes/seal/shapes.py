@@ -1,8 +1,7 @@
 """Picks the region of a grid whose gains add up to the most."""
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
+import scipy
 
 from sealmark.core.arrays import Floats, Mask
 
@@ -31,9 +30,11 @@ def best_shape(gains: Floats, edge_cost: float) -> Mask:
     ends = np.concatenate([other, one, cells.ravel(), np.full(gains.size, sink)])
     costs = [np.full(2 * len(one), edge_cost), gains.ravel().clip(0), (-gains.ravel()).clip(0)]
     capacities = (np.concatenate(costs) * _FIXED_POINT).round().astype(np.int32)
-    graph = sparse.csr_array((capacities, (starts, ends)), shape=(sink + 1, sink + 1))
-    residual = (graph - maximum_flow(graph, source, sink).flow) > 0
-    return np.isin(cells, breadth_first_order(residual, source, return_predecessors=False))
+    graph = scipy.sparse.csr_array((capacities, (starts, ends)), shape=(sink + 1, sink + 1))
+    residual = (graph - scipy.sparse.csgraph.maximum_flow(graph, source, sink).flow) > 0
+    return np.isin(
+        cells, scipy.sparse.csgraph.breadth_first_order(residual, source, return_predecessors=False)
+    )
 
 
 def outline(mask: Mask) -> int:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from sealmark.core.arrays import Floats, Mask
 from sealmark.core.roles import View
@@ -52,14 +52,14 @@ def clusters(view: View, codebook: Floats) -> Clusters | None:
         return None
     low, cut = np.percentile(heat[usable], [50, _PERCENTILE])
     far = usable & (heat > cut)
-    labels, count = ndimage.label(far)
+    labels, count = scipy.ndimage.label(far)
     if not count:
         return None
     # Scattered at density p, there are about p - 2p^2 + p^4 components a block (Euler's formula).
     density = 1 - _PERCENTILE / 100
     scattered = usable.sum() * (density - 2 * density**2 + density**4)
     largest = labels == 1 + np.bincount(labels[far] - 1).argmax()
-    filled = ndimage.binary_fill_holes(largest | ndimage.binary_closing(largest))
+    filled = scipy.ndimage.binary_fill_holes(largest | scipy.ndimage.binary_closing(largest))
     return Clusters(
         float((scattered - count) / np.sqrt(_COUNT_VARIANCE * usable.sum())),
         by_cell(np.asarray(filled, np.float32)) > 0,

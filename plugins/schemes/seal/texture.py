@@ -1,8 +1,8 @@
 """Where an image could carry the mark. Flat and clipped areas can't, so they are no evidence."""
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from sealmark.core.arrays import Floats
 from sealmark.core.roles import View
@@ -28,7 +28,7 @@ def fine_power(view: View) -> Floats:
     brightness = view.image.convert("F").reduce(max(1, view.image.width // columns // 4))
     luma, sigma = np.asarray(brightness), max(0.5, brightness.width / columns / 4)
     detail = smooth(luma, sigma) - smooth(luma, 2.5 * sigma)
-    power: Floats = ndimage.median_filter(pooled(detail**2, view.valid.shape), 3)
+    power: Floats = scipy.ndimage.median_filter(pooled(detail**2, view.valid.shape), 3)
     return power
 
 
@@ -40,7 +40,7 @@ def texture(view: View) -> tuple[Floats, Floats]:
     """By cell: the power of its detail, and how fit it is to carry a mark, from 0 to 1."""
     power = fine_power(view)
     # The edge of a plain area is busy but bears no mark either, so the area is grown over it.
-    least = ndimage.minimum_filter(power, 7)
+    least = scipy.ndimage.minimum_filter(power, 7)
     fitness = least**4 / (least**4 + _FLAT**4) * (1 - clipped_share(view)) * view.valid
     return power, np.asarray(fitness, np.float32)
 

@@ -5,7 +5,8 @@ as they like without touching the false-positive rate.
 """
 
 import numpy as np
-from scipy import fft, ndimage
+import scipy
+from scipy import fft
 
 from sealmark.core.arrays import Floats, Mask, unit
 from sealmark.core.roles import View
@@ -16,7 +17,7 @@ _ENCODED_WEIGHT = np.float32(0.6)
 
 
 def smooth(values: Floats, sigma: float) -> Floats:
-    smoothed: Floats = ndimage.gaussian_filter(values, sigma, axes=_SPACE, truncate=3)
+    smoothed: Floats = scipy.ndimage.gaussian_filter(values, sigma, axes=_SPACE, truncate=3)
     return smoothed
 
 

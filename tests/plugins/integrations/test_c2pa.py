@@ -120,9 +120,9 @@ def test_a_remote_manifest_is_not_fetched(own, sealed):
             server.accept()
 
 
-def test_damaged_settings_cost_no_verdict_and_sign_nothing(own, sealed, caplog):
+def test_damaged_settings_cost_no_verdict_and_sign_nothing(own, sealed, signer, caplog):
     (own.path / "c2pa.json").write_text("{")
-    assert seen(own, sealed[0].png) == ("authentic", None)
+    assert seen(own, sign(sealed[0].png, signer)) == ("authentic", None)
     assert "c2pa.json is damaged" in caplog.text
     with pytest.raises(sealmark.SealmarkError, match="damaged"):
         own.generate("a bag", steps=1, watermark=False)

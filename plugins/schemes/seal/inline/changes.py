@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import ndimage
 
 from sealmark.core.arrays import Floats, Mask
 from sealmark.core.roles import Caveats, View
@@ -69,7 +69,7 @@ class Changes:
 
         cell_power, clipped = fine_power(view), mean(clipped_share(view))
         power = np.exp(mean(np.log(cell_power + 1e-3)))
-        least = np.exp(mean(np.log(ndimage.minimum_filter(cell_power, 7) + 1e-5)))
+        least = np.exp(mean(np.log(scipy.ndimage.minimum_filter(cell_power, 7) + 1e-5)))
         shown = _sums(view.valid.astype(np.float32), grid) / (view.valid.size / energy.size)
         fitness = (1 - clipped) * least**2 / (least**2 + _FLAT_POWER**2)
         regions = Regions.of(agreement, energy, wear_profiles(power, fitness, _WEAR), shown > 0.5)
@@ -82,7 +82,7 @@ class Changes:
         density = agreement / (max(z, 1) * usual)
         softened = soft - (_MARK_IN_SOFT * soft + _MARK_ANYWHERE) * density - _AREA_COST
         moved = _spread(tiles.gains(tiles.ratios), grid)
-        untested = ((fitness < 0.5) & (ndimage.uniform_filter(density, 3) < 0.15)) * shown
+        untested = ((fitness < 0.5) & (scipy.ndimage.uniform_filter(density, 3) < 0.15)) * shown
         bare = _BARE * shown * (1 - clipped) - agreement * shown.sum() / max(agreement.sum(), 1)
         return cls(
             np.asarray(lost / damping, np.float32),
@@ -126,7 +126,7 @@ def changed_areas(tests: Sequence[Floats], limit: float) -> Mask:
 
 def heat(tests: Sequence[Floats], limit: float) -> Floats:
     """1 where a tenth of the picture, if it were all like that, would reach the limit."""
-    local = np.max([ndimage.gaussian_filter(gains, 0.7) for gains in tests], axis=0)
+    local = np.max([scipy.ndimage.gaussian_filter(gains, 0.7) for gains in tests], axis=0)
     return np.asarray((local * local.size / 10 / limit).clip(0, 1), np.float32)
 
 

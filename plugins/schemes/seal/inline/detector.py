@@ -1,6 +1,7 @@
 """The detector of `seal-inline`: find the mark, then see whether it belongs on this picture."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Literal
 
 import numpy as np
@@ -83,9 +84,17 @@ class InlineDetector:
     def locate(
         self, key: Key, image: Image, area: Box, reader: PixelReader, effort: Effort
     ) -> Lead | None:
-        return SyncSearch(key, self._sampler.torus, self._generator, reader, image, area).lead(
+        return self.locate_any([key], image, area, reader, effort)
+
+    def locate_any(
+        self, keys: Sequence[Key], image: Image, area: Box, reader: PixelReader, effort: Effort
+    ) -> Lead | None:
+        return SyncSearch(keys, self._sampler.torus, self._generator, reader, image, area).lead(
             effort
         )
+
+    def likely_keys(self, keys: Sequence[Key], view: View) -> list[Key]:
+        return presence.likely_keys(keys, view, self._sampler.torus)
 
     def find(self, key: Key, view: View, meaning: Meaning, fpr: float) -> Detection:
         return presence.find(self._sampler, key, view, self._usual, fpr)

@@ -25,6 +25,9 @@ PAGE = 256
 """The pilot's word is the picture's size in cells, modulo this. Its key has the quotients."""
 MAX_CELLS = 2 * PAGE
 
+CACHED_KEYS = 256
+"""Every image meets every key's sync layer, which takes up to a megabyte."""
+
 _PATCHES = 256
 """Of the meaning, and of each tile."""
 _TILE_CELLS, _MIN_TILES, _MAX_TILES = 8, 2, 16
@@ -48,7 +51,7 @@ def beacon_field(key: Key, earlier: Nonce, shape: Shape, origin: Origin = (0, 0)
     return draw(key.derive("beacon", *earlier), shape, origin)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def torus(key: Key, channels: int, side: int) -> Floats:
     return key.derive("sync", side).gaussians(channels, side, side)
 

@@ -4,13 +4,16 @@ from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from PIL import Image
-from scipy import fft, ndimage
+from scipy import fft
 
 from sealmark.core.arrays import Floats
 from sealmark.core.keys import seed_noise
-from sealmark.core.roles import PixelReader
 from sealmark.plugins.lib.reader.network import windows
+
+Read = Callable[[Image.Image, int, int], Floats]
+"""A `PixelReader`'s `read`."""
 
 SAMPLES = 2
 """To a cell, along each side. Four would find a fifth more, and cost ten times as much."""
@@ -23,13 +26,15 @@ _RIDGE = 0.05
 def brightness_detail(grey: Image.Image) -> Floats:
     """The finest detail, levelled so that edges don't drown quiet areas."""
     values = np.asarray(grey, np.float32)
-    detail = values - ndimage.uniform_filter(values, 3)
-    return np.asarray(detail / np.sqrt(ndimage.uniform_filter(detail**2, 3) + 0.5), np.float32)
+    detail = values - scipy.ndimage.uniform_filter(values, 3)
+    return np.asarray(
+        detail / np.sqrt(scipy.ndimage.uniform_filter(detail**2, 3) + 0.5), np.float32
+    )
 
 
-def template(reader: PixelReader, torus: Floats) -> Floats:
+def template(read: Read, pixels_a_cell: int, torus: Floats) -> Floats:
     """How noise (channels, side, side) shows in that detail, with a variance of 1."""
-    kernel, length = _kernel(reader.read, reader.pixels_a_cell), SAMPLES * torus.shape[1]
+    kernel, length = _kernel(read, pixels_a_cell), SAMPLES * torus.shape[1]
     spread = np.zeros((len(torus), length, length), np.float32)
     spread[:, ::SAMPLES, ::SAMPLES] = torus
     shown = fft.irfft2((fft.rfft2(spread) * fft.rfft2(kernel, (length, length))).sum(axis=0))
@@ -38,7 +43,7 @@ def template(reader: PixelReader, torus: Floats) -> Floats:
 
 
 @lru_cache(maxsize=8)
-def _kernel(read: Callable[[Image.Image, int, int], Floats], pixels_a_cell: int) -> Floats:
+def _kernel(read: Read, pixels_a_cell: int) -> Floats:
     """Fitted to what the reader makes of a picture of noise with a natural spectrum."""
     side = _CELLS * pixels_a_cell
     frequencies = np.hypot(*np.meshgrid(fft.fftfreq(side), fft.rfftfreq(side), indexing="ij"))

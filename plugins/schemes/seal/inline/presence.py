@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 
 import numpy as np
@@ -21,6 +21,10 @@ from sealmark.plugins.schemes.seal.tapes import SURE_WORD, Nonce, read_nonce
 
 _LIKELY_SIZE = 3.5
 """The z that confirms a size which was expected. Any other needs that of a sure word."""
+_LIKELY_KEY = 3.3
+"""The faintest mark that can be found gives its sync layer a z of 6 or 7. One wrong key in 130
+reaches this.
+"""
 _FEW_VALUES = 2**15
 """Up to this many, a further word costs so little that weak readings are followed too."""
 _PAGES = (0, 0), (0, 1), (1, 0), (1, 1)
@@ -41,9 +45,7 @@ def find(
     sampler: LayerSampler, key: Key, view: View, usual: Sequence[tuple[int, int]], fpr: float
 ) -> Detection:
     """`usual` are the likely sizes of a sealed picture, as rows and columns of cells."""
-    if "inline" not in view.memo:
-        view.memo["inline"] = unit(whitening.candidates(view))
-    shape, filtered = view.estimate.shape, view.memo["inline"]
+    shape, filtered = view.estimate.shape, _filtered(view)
     # Any nonce may be picked, at any origin and under any filter: a union bound pays for them all.
     starts = list(product(range(len(filtered)), view.origins))
     log_tries = sampler.words * WORD_BITS * math.log(2) + math.log(len(starts))
@@ -78,6 +80,49 @@ def find(
     return strongest
 
 
+def likely_keys(keys: Sequence[Key], view: View, side: int) -> list[Key]:
+    """Those whose sync layer shows in the view, at any of its offsets."""
+    steps, pitch = layers.OFFSETS, side // layers.OFFSETS
+    seen = _filtered(view).sum(axis=0)
+    channels, rows, columns = seen.shape
+    # All of a view's origins are whole offsets apart, so any one of them will do.
+    top, left = (start % pitch for start in view.origins[0])
+    ends = [(0, 0), (top, -(top + rows) % side), (left, -(left + columns) % side)]
+    laps = np.pad(seen, ends).reshape(
+        channels, -1, side, (left + columns + ends[2][1]) // side, side
+    )
+    wound = unit(laps.sum(axis=(1, 3)))
+    # Each block of the view meets each block of a torus in one small product of matrices.
+    blocks = _blocks(wound)
+    down, across = np.divmod(np.arange(steps**2), steps)
+    partners = (down[:, None] + down) % steps * steps + (across[:, None] + across) % steps
+
+    def best_z(key: Key) -> float:
+        products = blocks @ _torus_blocks(key, channels, side)
+        return float(products[np.arange(steps**2), partners].sum(axis=1).max())
+
+    return [key for key in keys if best_z(key) >= _LIKELY_KEY]
+
+
+def _blocks(values: Floats) -> Floats:
+    """A row for each square between a torus's offsets, in reading order."""
+    steps, pitch = layers.OFFSETS, values.shape[1] // layers.OFFSETS
+    squares = values.reshape(-1, steps, pitch, steps, pitch).transpose(1, 3, 0, 2, 4)
+    return squares.reshape(steps**2, -1)
+
+
+@lru_cache(maxsize=layers.CACHED_KEYS)
+def _torus_blocks(key: Key, channels: int, side: int) -> Floats:
+    return np.ascontiguousarray(_blocks(layers.torus(key, channels, side)).T)
+
+
+def _filtered(view: View) -> Floats:
+    if "inline" not in view.memo:
+        view.memo["inline"] = unit(whitening.candidates(view))
+    filtered: Floats = view.memo["inline"]
+    return filtered
+
+
 def _described(
     clues: Clues, z: float, log10_p: float, usual: Sequence[tuple[int, int]]
 ) -> Detection:
@@ -94,7 +139,7 @@ def _described(
     ]
     extent = max(extents, key=lambda box: _z_within(box, seen, pattern), default=None)
     clues = replace(clues, has_pilot=read is not None)
-    return Detection(True, z, log10_p, seal_id, clues, extent, pattern)
+    return Detection(True, z, log10_p, seal_id, clues, extent, pattern, likely_seal_id=mark.seal_id)
 
 
 def _z_within(box: Box, seen: Floats, pattern: Floats) -> float:

@@ -6,8 +6,9 @@ that filter's transpose, and one FFT then tries every position of one guess at t
 
 import heapq
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from PIL import Image
 from scipy import fft
 
 from sealmark.core.arrays import Floats
+from sealmark.core.batches import batched
 from sealmark.core.geometry.pose import WHOLE, Box, Pose
 from sealmark.core.io.sizes import Size
 from sealmark.core.keys import Key
@@ -25,8 +27,10 @@ from sealmark.core.roles import Generator, Lead, PixelReader
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.alignment import Estimate, agreement, fit_pose, posed_reader
 from sealmark.plugins.schemes.seal.inline import guesses
-from sealmark.plugins.schemes.seal.inline.layers import OFFSETS, torus, torus_window
-from sealmark.plugins.schemes.seal.inline.linear import SAMPLES, brightness_detail, template
+from sealmark.plugins.schemes.seal.inline.layers import CACHED_KEYS, OFFSETS, torus, torus_window
+from sealmark.plugins.schemes.seal.inline.linear import SAMPLES, Read, brightness_detail, template
+
+Spectra = NDArray[np.complex64]
 
 _WAYS = tuple(product((False, True), range(4)))
 """Whether it was mirrored, and then its quarter turns. Upright comes first."""
@@ -35,6 +39,8 @@ _UNLIKELY = 0.4
 """What a peak's z is marked down by, in ranking, if it needs more than a crop and a resize."""
 _PROMISING, _CONVINCING, _OBVIOUS = 5.1, 6.0, 9.0
 _MOST_CELLS = 128
+_KEYS_AT_ONCE = 34
+"""Each takes two megabytes while it is searched for."""
 
 
 class _Peak(NamedTuple):
@@ -43,11 +49,13 @@ class _Peak(NamedTuple):
     way: int
     place: tuple[float, float]
     """On the torus as that way turns it, the row and column of the area's centre, in cells."""
+    key: int
+    """Its place among the keys."""
 
 
 @dataclass(frozen=True)
 class SyncSearch:
-    key: Key
+    keys: Sequence[Key]
     side: int
     generator: Generator
     reader: PixelReader
@@ -56,12 +64,12 @@ class SyncSearch:
 
     def lead(self, effort: Effort) -> Lead | None:
         estimate = posed_reader(self.reader, self.image, self.generator)
-        peaks = heapq.nlargest(_SHORTLIST, self._peaks(effort))
+        peaks = heapq.nlargest(_SHORTLIST * len(self.keys).bit_length(), self._peaks(effort))
         score, peak = max(((self._score(estimate, one), one) for one in peaks), default=(0, None))
         if peak is None or score < _PROMISING:
             return None
         pose, origin = self._posed(peak)
-        pose, score = fit_pose(estimate, pose, self._pattern(pose, origin))
+        pose, score = fit_pose(estimate, pose, self._pattern(peak, pose, origin))
         return self._widened(pose, origin) if score >= _CONVINCING else None
 
     @property
@@ -73,34 +81,54 @@ class SyncSearch:
         return self.area.scaled(*self.image.size)
 
     @property
-    def _torus(self) -> Floats:
-        channels = self.generator.noise_shape(self.generator.sizes[0])[0]
-        return torus(self.key, channels, self.side)
+    def _channels(self) -> int:
+        return self.generator.noise_shape(self.generator.sizes[0])[0]
 
     def _peaks(self, effort: Effort) -> Iterator[_Peak]:
-        """The best position for each guess. An obvious peak ends the search."""
-        spectra = _spectra(template(self.reader, self._torus))
-        length, area = SAMPLES * self.side, self._pixels
+        """The best position for each guess and key. An obvious peak ends the search."""
+        area = self._pixels
         usual = [
             (size.width / self._cell, size.height / self._cell) for size in self.generator.sizes
         ]
         brightness = _Brightness(self.image.crop(area.rounded()).convert("L"))
         for family in guesses.families(area, usual, self._cell, effort, self.area == WHOLE):
             best = 0.0
-            for guess, detail in brightness.details(family, min(guesses.WINDOW, self.side)):
-                ways = spectra if guess.any_way else spectra[:1]
-                spectrum = fft.fft(fft.rfft(detail, length), length, axis=0, overwrite_x=True)
-                scores = fft.irfft2(ways * spectrum.conj(), (length, length), overwrite_x=True)
-                tops = scores.reshape(len(ways), -1).max(axis=1) / (np.linalg.norm(detail) + 1e-6)
-                tops[1:] -= _UNLIKELY
-                way = int(tops.argmax())
-                row, column = divmod(int(scores[way].argmax()), length)
-                place = (row + len(detail) / 2) / SAMPLES, (column + len(detail.T) / 2) / SAMPLES
-                rank = float(tops[way]) - _UNLIKELY * (not guess.is_plain)
-                best = max(best, rank)
-                yield _Peak(rank, guess, way, place)
-            if best >= _OBVIOUS:
-                return
+            for places in batched(range(len(self.keys)), _KEYS_AT_ONCE):
+                ways = len(_WAYS) if any(guess.any_way for guess in family) else 1
+                spectra = {place: self._spectra(self.keys[place], ways) for place in places}
+                for guess, detail in brightness.details(family, min(guesses.WINDOW, self.side)):
+                    for peak in self._peaks_of(guess, detail, spectra):
+                        best = max(best, peak.rank)
+                        yield peak
+                if best >= _OBVIOUS:
+                    return
+
+    def _peaks_of(
+        self, guess: guesses.Guess, detail: Floats, spectra: Mapping[int, Spectra]
+    ) -> Iterator[_Peak]:
+        """One for each key. They share the detail's own transform."""
+        length, size = SAMPLES * self.side, np.linalg.norm(detail) + 1e-6
+        spectrum = fft.fft(fft.rfft(detail, length), length, axis=0, overwrite_x=True).conj()
+        for key, ways in spectra.items():
+            scores = fft.irfft2(ways * spectrum, (length, length), overwrite_x=True)
+            places = (flat := scores.reshape(len(ways), -1)).argmax(axis=1)
+            tops = flat[np.arange(len(ways)), places] / size
+            tops[1:] -= _UNLIKELY
+            way = int(tops.argmax())
+            row, column = divmod(int(places[way]), length)
+            place = (row + len(detail) / 2) / SAMPLES, (column + len(detail.T) / 2) / SAMPLES
+            yield _Peak(float(tops[way]) - _UNLIKELY * (not guess.is_plain), guess, way, place, key)
+
+    def _spectra(self, key: Key, count: int) -> Spectra:
+        """Of the torus as it shows in the brightness, in the first `count` of the ways."""
+        shown = _template(
+            self.reader.read, self.reader.pixels_a_cell, key, self._channels, self.side
+        )
+        ways = [
+            np.rot90(shown[:, ::-1] if mirrored else shown, turns)
+            for mirrored, turns in _WAYS[:count]
+        ]
+        return np.asarray(fft.rfft2(np.stack(ways)), np.complex64)
 
     def _posed(self, peak: _Peak) -> tuple[Pose, tuple[int, int]]:
         """On a canvas of whole cells within the area, and where on the torus that begins."""
@@ -122,13 +150,15 @@ class SyncSearch:
         turned = sides[::-1] if round(pose.degrees / 90) % 2 else sides
         return [max(2, min(most, int(side / self._cell / 2) * 2)) for side in turned]
 
-    def _pattern(self, pose: Pose, origin: tuple[int, int]) -> Floats:
+    def _pattern(self, peak: _Peak, pose: Pose, origin: tuple[int, int]) -> Floats:
         columns, rows = (round(side / self._cell) for side in pose.canvas)
-        return torus_window(self._torus, rows, columns, origin)
+        return torus_window(
+            torus(self.keys[peak.key], self._channels, self.side), rows, columns, origin
+        )
 
     def _score(self, estimate: Estimate, peak: _Peak) -> float:
         pose, origin = self._posed(peak)
-        return float(agreement(estimate, pose, self._pattern(pose, origin)).sum())
+        return float(agreement(estimate, pose, self._pattern(peak, pose, origin)).sum())
 
     def _widened(self, pose: Pose, origin: tuple[int, int]) -> Lead:
         """To all of the area, with each place in the sealed picture at which that may begin."""
@@ -151,10 +181,9 @@ def _starts(on_torus: int, cells: int, pitch: int, longest: float) -> range:
     return range(first, math.ceil(longest - cells / 3), pitch)
 
 
-def _spectra(shown: Floats) -> NDArray[np.complex64]:
-    """Of the torus as it shows in the brightness, in each of the ways."""
-    ways = [np.rot90(shown[:, ::-1] if mirrored else shown, turns) for mirrored, turns in _WAYS]
-    return np.asarray(fft.rfft2(np.stack(ways)), np.complex64)
+@lru_cache(maxsize=CACHED_KEYS)
+def _template(read: Read, pixels_a_cell: int, key: Key, channels: int, side: int) -> Floats:
+    return template(read, pixels_a_cell, torus(key, channels, side))
 
 
 class _Brightness:
