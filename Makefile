@@ -17,7 +17,7 @@ test: install
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 bench: install
-	$(BIN)/python tests/benchmarks/speed.py .bench $(SECTIONS)
+	$(BIN)/python tests/benchmarks/doors.py .bench $(SECTIONS)
 
 lint: install
 	$(BIN)/ruff check .

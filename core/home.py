@@ -5,6 +5,7 @@ import secrets
 import threading
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from dataclasses import replace
+from functools import partial
 from itertools import repeat
 from numbers import Integral
 from pathlib import Path
@@ -154,7 +155,7 @@ class Home:
             released = iter(isolating(lambda some: self.release(current, some, origin), fit))
             return [next(released) if isinstance(one, Sealed) else one for one in made]
 
-        batches = batched(requests, key.stack.batch_size)
+        batches = batched(requests, partial(key.stack.batch_size, chosen))
         return (result for batch in batches for result in isolating(work, batch))
 
     def wrap(self, pipeline: Any) -> Any:

@@ -21,6 +21,7 @@ from sealmark.core.errors import (
     UnavailableError,
 )
 from sealmark.core.geometry.pose import tiles
+from sealmark.core.io.sizes import Size
 from sealmark.core.profiles.factories import Factory
 from sealmark.core.profiles.inverters import ListedInverter
 from sealmark.core.profiles.pins import Pin
@@ -73,7 +74,9 @@ class Stack:
     def verifying_batch_size(self) -> int:
         return BATCH_SIZE if self.inverters[0].reads_pixels else self.batch_size()
 
-    def batch_size(self) -> int:
+    def batch_size(self, size: Size | None = None) -> int:
+        if size and (at_size := getattr(self.generator, "batch_size_at", None)):
+            return int(at_size(size))
         return int(getattr(self.generator, "batch_size", BATCH_SIZE))
 
     def generate(

@@ -1,7 +1,6 @@
 """The caption embedder: describe the image in words, then embed the words."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
@@ -11,7 +10,14 @@ from scipy.special import softmax
 
 from sealmark.core.arrays import Floats, checked
 from sealmark.plugins.lib.weights import memory, runtime
+from sealmark.plugins.lib.weights.loading import load
+from sealmark.plugins.lib.weights.quiet import loaded_once
 from sealmark.plugins.lib.weights.source import ModelSource
+
+_REQUEST = "Describe this image in one short sentence."
+"""Keys depend on it, so it never changes."""
+_LARGE = ("blip-2",)
+"""These take 15 GB in float32, so they follow the denoiser's precision."""
 
 
 class CaptionEmbedder:
@@ -28,10 +34,11 @@ class CaptionEmbedder:
         temperature: PositiveFloat = 2.0,
         max_tokens: Annotated[int, Field(ge=1, le=256)] = 30,
         device: str | None = None,
+        dtype: str | None = None,
     ) -> None:
         self.models = {"captioner": ModelSource(captioner), "encoder": ModelSource(encoder)}
         self._captions, self._temperature, self._max_tokens = captions, temperature, max_tokens
-        self._device, self.limits = device, memory.Limits()
+        self._device, self._dtype, self.limits = device, dtype, memory.Limits()
         self._recent: dict[str, Floats] = {}
 
     @memory.halving
@@ -67,8 +74,14 @@ class CaptionEmbedder:
         processor, model = self._captioner
         beams = self._captions
         with runtime.inference():
+            asked: dict[str, Any]
+            if prompt := _chat_prompt(processor):
+                asked = {"images": [[image] for image in images], "text": [prompt] * len(images)}
+            else:
+                asked = {"images": list(images)}
+            inputs = processor(**asked, return_tensors="pt").to(model.device, dtype=model.dtype)
             output = model.generate(
-                **processor(images=list(images), return_tensors="pt").to(model.device),
+                **inputs,
                 do_sample=False,
                 num_beams=beams,
                 num_return_sequences=beams,
@@ -80,39 +93,58 @@ class CaptionEmbedder:
         # NaN weights still decode to words, so look at the first step's scores.
         first = checked(runtime.to_array(output.scores[0].amax(dim=1)), (None,), "captioner")
         scores = runtime.to_array(output.sequences_scores) if beams > 1 else np.zeros_like(first)
-        texts = processor.batch_decode(output.sequences, skip_special_tokens=True)
+        echoed = (
+            inputs["input_ids"].shape[1] if prompt and not model.config.is_encoder_decoder else 0
+        )
+        texts = processor.batch_decode(output.sequences[:, echoed:], skip_special_tokens=True)
         return [text.strip() for text in texts], scores.reshape(len(images), beams)
 
-    @cached_property
+    @loaded_once
     def _captioner(self) -> tuple[Any, Any]:
         device = runtime.pick_device(self._device)
-        with runtime.loading(self.models["captioner"]) as (name, options):
-            import torch
-            from transformers import AutoImageProcessor, AutoModelForImageTextToText, AutoProcessor
 
-            model = AutoModelForImageTextToText.from_pretrained(
-                name, dtype=torch.float32, **options
-            )
+        def build(name: str, options: dict[str, Any]) -> tuple[Any, Any]:
+            import transformers
+
             # The PIL backend resizes alike everywhere; torchvision's is used if merely installed.
-            pixels = AutoImageProcessor.from_pretrained(name, backend="pil", **options)
-            processor = AutoProcessor.from_pretrained(name, **options)
+            pixels = transformers.AutoImageProcessor.from_pretrained(name, backend="pil", **options)
+            processor = transformers.AutoProcessor.from_pretrained(name, **options)
             if hasattr(processor, "image_processor"):
                 processor.image_processor = pixels
             else:  # encoder-decoder captioners come with a bare tokenizer
                 pixels.batch_decode = processor.batch_decode
                 processor = pixels
-            return processor, model.to(device)
+            if hasattr(pixels, "do_image_splitting"):  # into 17 tiles, for the sake of small print
+                pixels.do_image_splitting = False
+            is_large = transformers.AutoConfig.from_pretrained(name, **options).model_type in _LARGE
+            dtype = runtime.pick_dtype(self._dtype if is_large else "float32", device, "bfloat16")
+            kind = transformers.AutoModelForImageTextToText
+            return processor, kind.from_pretrained(name, dtype=dtype, **options).to(device)
 
-    @cached_property
+        return load(self.models["captioner"], build)
+
+    @loaded_once
     def _encoder(self) -> Any:
         return self.load_encoder()
 
     def load_encoder(self) -> Any:
         """A `SentenceTransformer` that is the caller's own, to train."""
         device = runtime.pick_device(self._device)
-        with runtime.loading(self.models["encoder"]) as (name, options):
+
+        def build(name: str, options: dict[str, Any]) -> Any:
             import torch
             from sentence_transformers import SentenceTransformer
 
             kind = {"dtype": torch.float32}
             return SentenceTransformer(name, device=str(device), model_kwargs=kind, **options)
+
+        return load(self.models["encoder"], build)
+
+
+def _chat_prompt(processor: Any) -> str | None:
+    """A chat model has to be asked for a caption."""
+    if not getattr(processor, "chat_template", None):
+        return None
+    content = [{"type": "image"}, {"type": "text", "text": _REQUEST}]
+    messages = [{"role": "user", "content": content}]
+    return str(processor.apply_chat_template(messages, add_generation_prompt=True))

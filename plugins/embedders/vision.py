@@ -1,7 +1,6 @@
 """Embedders on transformers' vision models."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Annotated, Any
 
 from PIL.Image import Image, Resampling
@@ -10,6 +9,8 @@ from pydantic import Field
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import ModelError
 from sealmark.plugins.lib.weights import memory, runtime
+from sealmark.plugins.lib.weights.loading import load
+from sealmark.plugins.lib.weights.quiet import loaded_once
 from sealmark.plugins.lib.weights.source import ModelSource
 
 _USUAL_SIDE = 224
@@ -54,10 +55,11 @@ class VisionEmbedder:
             rows = features(**inputs.to(model.device)).flatten(1)
             return runtime.to_array(rows / rows.norm(dim=1, keepdim=True))
 
-    @cached_property
+    @loaded_once
     def _parts(self) -> tuple[Any, Any, Callable[..., Any]]:
         device = runtime.pick_device(self._device)
-        with runtime.loading(self._source) as (name, options):
+
+        def build(name: str, options: dict[str, Any]) -> tuple[Any, Any, Any]:
             import torch
             from transformers import AutoImageProcessor, AutoModel
 
@@ -65,7 +67,9 @@ class VisionEmbedder:
             model, loaded = AutoModel.from_pretrained(
                 name, dtype=torch.float32, output_loading_info=True, **options
             )
-            model.to(device)
+            return processor, model.to(device), loaded
+
+        processor, model, loaded = load(self._source, build)
         # Weights that a checkpoint lacks are drawn at random, anew in every process.
         # A classifier's checkpoint lacks the pooler.
         if random := [key for key in loaded["missing_keys"] if not key.startswith("pooler.")]:

@@ -4,12 +4,12 @@ python tests/benchmarks/records.py FOLDER [POSTGRESQL_URL]
 """
 
 import hashlib
+import os
 import statistics
 import sys
 import tempfile
 import time
 from collections import Counter
-from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import cycle, islice
 from pathlib import Path
@@ -21,6 +21,7 @@ from PIL import Image
 
 import sealmark
 from sealmark.core.io.images import saved
+from sealmark.core.sealing.sealed import Sealed
 from sealmark.registry.audit import entries
 from sealmark.registry.audit.log import AuditLog
 from sealmark.registry.records import seals
@@ -53,17 +54,21 @@ def after_wear(home):
             )
             tally["right" if is_right else "wrong"] += 1
     print(f"{len({one.seal_id for one in made})} seal ids; after wear: {dict(tally)}", flush=True)
-    return made[0], [decision for decision in decisions if decision.record]
+    return [decision for decision in decisions if decision.record]
 
 
-def lookups(log, example, decisions):
-    """The log is filled up with made-up records."""
-    entry = entries.seal_entry(replace(example, manifest=None), "mini", datetime.now(UTC))
+def fill(log, size):
+    """With made-up records."""
+    example = Sealed.of(Image.new("RGB", (1, 1)), None, None, key_id="0" * 32)
+    entry = entries.seal_entry(example, "mini", datetime.now(UTC))
+    while (start := log.head().size) < size:
+        digests = (hashlib.sha256(b"%d" % n).hexdigest() for n in range(start, size))
+        log.append([entry | {"seal": text, "sha256": text[::-1]} for text in islice(digests, 5000)])
+
+
+def lookups(log, decisions):
     for size in (1_000, 1_000_000):
-        while (start := log.head().size) < size:
-            digests = (hashlib.sha256(b"%d" % n).hexdigest() for n in range(start, size))
-            pairs = zip(range(5000), digests, strict=False)
-            log.append([entry | {"seal": text, "sha256": text[::-1]} for _, text in pairs])
+        fill(log, size)
         times = []
         for decision in decisions:
             began = time.perf_counter()
@@ -75,8 +80,9 @@ def lookups(log, example, decisions):
 if __name__ == "__main__":
     if len(sys.argv) < 2:
         raise SystemExit(__doc__)
+    os.environ["XDG_STATE_HOME"] = str(Path(sys.argv[1], "state").absolute())
     mini = Corpus(Path(sys.argv[1]).absolute() / "mini")
     with tempfile.TemporaryDirectory(dir=sys.argv[1]) as folder:
         path = copytree(mini.home.path, Path(folder) / "home")
         opened = AuditLog.enable(path, *sys.argv[2:])
-        lookups(opened, *after_wear(sealmark.load(path)))
+        lookups(opened, after_wear(sealmark.load(path)))

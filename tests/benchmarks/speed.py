@@ -1,16 +1,13 @@
-"""Speed and memory, as ratios from one run: speed.py FOLDER [SECTION]...
+"""The schemes' speed, as ratios from one run: speed.py FOLDER [SECTION]...
 
 It prints tables as Markdown. Models are loaded before anything is timed.
 """
 
 import cProfile
-import os
 import pstats
-import subprocess
 import sys
 from collections.abc import Sequence
 from functools import cache, partial
-from itertools import cycle
 from pathlib import Path
 
 import full_size
@@ -26,16 +23,14 @@ from sealmark.core.keys import Key, seed_noise
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.profiles.stack import StackBuilder
-from sealmark.core.sealing.sealed import Sealed
+from sealmark.core.sealing.sealed import Origin, Sealed
 from sealmark.core.sealing.steps import Request, generate_plain, seal
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.steps import examine
 from sealmark.plugins.lib.weights.runtime import pick_device
-from sealmark.registry.store import Store
 
 FOLDER = Path(sys.argv[1]).absolute()
 BUILDER = StackBuilder(load_plugins())
-COMMAND = Path(sys.executable).with_name("sealmark")
 
 
 @cache
@@ -55,7 +50,9 @@ def requests(one: LoadedKey, count: int) -> list[Request]:
 @cache
 def sealed(model: str, count: int = 8) -> list[Sealed]:
     return [
-        s for s in seal(load_key(model), requests(load_key(model), count)) if isinstance(s, Sealed)
+        s
+        for s in seal(load_key(model), requests(load_key(model), count), Origin())
+        if isinstance(s, Sealed)
     ]
 
 
@@ -110,11 +107,11 @@ def sealing() -> None:
     """At 20 steps, over all the prompts, so that retries weigh what they usually do."""
     one, made = load_key("mini"), []
     asked = requests(one, len(PROMPTS))
-    seal(one, asked[:1])
+    seal(one, asked[:1], Origin())
 
     def both(batch: Sequence[Request]) -> list[float]:
         plain = partial(generate_plain, one.stack, batch)
-        return seconds(plain, lambda: made.extend(seal(one, batch)), repeats=1)
+        return seconds(plain, lambda: made.extend(seal(one, batch, Origin())), repeats=1)
 
     plain, ours = np.sum([both(batch) for batch in batched(asked)], axis=0) / len(asked)
     table(SEALING, [["`mini`", f"{plain:.2f} s", f"{ours:.2f} s", f"{ours / plain:.2f}"]])
@@ -132,7 +129,10 @@ def full() -> None:
     key.stack.embed(photo_crops(1, 512, np.random.default_rng(0)))  # loads the models
     key.stack.generator.weights.pipeline  # noqa: B018
     with clock.replaying() if pick_device(None).type == "cpu" else torch.no_grad():
-        works = partial(generate_plain, key.stack, asked), lambda: made.extend(seal(key, asked))
+        works = (
+            partial(generate_plain, key.stack, asked),
+            lambda: made.extend(seal(key, asked, Origin())),
+        )
         plain, ours = seconds(*works, repeats=1, clock=clock)
     assert (made[0].attempts, made[0].verdict) == (1, "authentic")
     table(SEALING, [["SD 2.1's size", f"{plain:.0f} s", f"{ours:.0f} s", f"{ours / plain:.2f}"]])
@@ -155,35 +155,6 @@ def noise() -> None:
     table(["Scheme", *("x".join(map(str, shape)) for shape in shapes)], rows)
 
 
-def start() -> None:
-    run = partial(subprocess.run, [COMMAND, "--help"], capture_output=True, check=True)
-    print(f"`sealmark --help` takes {seconds(run, repeats=9)[0]:.2f} s.")
-
-
-def memory() -> None:
-    store = Store(FOLDER / "home", BUILDER.catalog)
-    if not store.exists:
-        store.create(load_key("mini").stack)
-    files = [
-        one.png
-        for one in store.open().generate_many(PROMPTS[:16], seed=1)
-        if isinstance(one, Sealed)
-    ]
-    peaks = []
-    for count in (100, 10_000):
-        (folder := FOLDER / f"{count}-images").mkdir(exist_ok=True)
-        for number, data in zip(range(count), cycle(files)):
-            (folder / f"{number}.png").write_bytes(data)
-        variables = os.environ | {"SEALMARK_HOME": str(store.path)}
-        child = subprocess.Popen(
-            [COMMAND, "verify", folder, "--json"], env=variables, stdout=subprocess.DEVNULL
-        )
-        _, status, usage = os.wait4(child.pid, 0)
-        assert status == 0
-        peaks.append(f"{usage.ru_maxrss / 1024:.0f} MB")
-    table(["Model", "100 images", "10,000 images"], [["`mini`", *peaks]])
-
-
 def profile() -> None:
     """Where verifying clean images on `mini` spends its time."""
     files, profiler = [one.png for one in sealed("mini")], cProfile.Profile()
@@ -202,9 +173,7 @@ def profile() -> None:
     table(["Step", "Share"], [[name, f"{spent[step] / total:.0%}"] for name, step in steps.items()])
 
 
-SECTIONS = {
-    f.__name__: f for f in (start, noise, verifying, profile, unmarked, sealing, full, memory)
-}
+SECTIONS = {f.__name__: f for f in (noise, verifying, profile, unmarked, sealing, full)}
 
 if __name__ == "__main__":
     FOLDER.mkdir(parents=True, exist_ok=True)

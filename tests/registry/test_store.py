@@ -9,7 +9,7 @@ import pytest
 import sealmark
 from sealmark.core.errors import KeyringError, ModelError, ProfileError, RequestError
 from sealmark.core.profiles.composing import compose
-from sealmark.plugins.lib.weights.source import ModelSource
+from sealmark.plugins.lib.weights import hub
 from sealmark.registry.store import Store
 
 
@@ -128,12 +128,12 @@ def test_other_settings_can_change_and_a_size_once_used_stays(store):
 
 
 def test_a_model_out_of_reach_at_init_is_pinned_at_first_use(builder, tmp_path, monkeypatch):
-    def offline(source, *_):
-        raise source.unreachable()
+    def offline(repository, *_):
+        raise hub.unreachable(repository)
 
     store, name = Store(tmp_path, builder.catalog), "sentence-transformers/all-MiniLM-L6-v2"
     with monkeypatch.context() as patch:
-        patch.setattr(ModelSource, "_download", offline)
+        patch.setattr(hub, "download", offline)
         profile = compose(builder, "mini", "seal", settings=[f"embedder.encoder={name}"])
         path = store.profile_path(store.create(builder.assemble(profile)))
         assert f'"{name}"' in path.read_text()

@@ -1,7 +1,6 @@
 """The CLIP score: how well an image fits its prompt."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 from PIL.Image import Image
@@ -9,6 +8,8 @@ from PIL.Image import Image
 from sealmark.core.arrays import Floats
 from sealmark.core.errors import ModelError
 from sealmark.plugins.lib.weights import runtime
+from sealmark.plugins.lib.weights.loading import load
+from sealmark.plugins.lib.weights.quiet import loaded_once
 from sealmark.plugins.lib.weights.source import ModelSource
 
 
@@ -30,15 +31,18 @@ class ClipScorer:
             )
             return runtime.to_array(100 * (output.image_embeds * output.text_embeds).sum(dim=1))
 
-    @cached_property
+    @loaded_once
     def _parts(self) -> tuple[Any, Any, Any]:
-        with runtime.loading(self.source) as (name, options):
+        device = runtime.pick_device(self._device)
+
+        def build(name: str, options: dict[str, Any]) -> tuple[Any, Any, Any]:
             import torch
             from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
-            model = AutoModel.from_pretrained(name, dtype=torch.float32, **options)
             return (
                 AutoImageProcessor.from_pretrained(name, backend="pil", **options),
                 AutoTokenizer.from_pretrained(name, **options),
-                model.to(runtime.pick_device(self._device)),
+                AutoModel.from_pretrained(name, dtype=torch.float32, **options).to(device),
             )
+
+        return load(self.source, build)

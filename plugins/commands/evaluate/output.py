@@ -1,7 +1,7 @@
 """Writes results.json and report.html."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from sealmark.core.errors import RequestError
@@ -19,10 +19,10 @@ _OPENINGS = {
 _SAMPLE_SIDE = 192
 
 
-def claim_folder(folder: Path) -> None:
+def claim_folder(folder: Path, openings: Mapping[str, bytes] = _OPENINGS) -> None:
     """Refuse to replace files that an evaluation didn't write."""
     prepare_folder(folder)
-    for name, opening in _OPENINGS.items():
+    for name, opening in openings.items():
         with writing(path := folder / name):
             if path.exists() and not path.read_bytes().startswith(opening):
                 raise RequestError(f"{path} exists and is no evaluation's; choose another folder")

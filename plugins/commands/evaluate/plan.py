@@ -52,6 +52,8 @@ class Variant:
     profile: Profile
     thresholds: Tables
     """Those that the user set. They take the place of the fitted ones."""
+    refits: bool = True
+    """False to go by the profile's own thresholds."""
 
     def is_fitted(self, builder: StackBuilder) -> bool:
         given = self.thresholds.keys() >= {
@@ -59,7 +61,7 @@ class Variant:
             "reject",
             *["region"] * takes_region(self.profile),
         }
-        return takes_calibration(builder, self.profile) and not given
+        return self.refits and takes_calibration(builder, self.profile) and not given
 
     @property
     def name(self) -> str:

@@ -81,5 +81,9 @@ class Attempts:
         if family.vae_overflows and vae.dtype == torch.float16 and vae.config.get("force_upcast"):
             return self.generator.decode(runtime.to_array(latents))
         with torch.no_grad():
-            pixels = torch.cat([family.pixels(vae, one[None].float()) for one in latents])
+            # A GPU that can decode the finished batch can decode its previews.
+            parts = torch.split(
+                latents.float(), 1 if latents.device.type == "cpu" else len(latents)
+            )
+            pixels = torch.cat([family.pixels(vae, part) for part in parts])
         return runtime.to_images(runtime.to_array(pixels))

@@ -1,7 +1,6 @@
 """A pipeline that seals all that it makes."""
 
 import inspect
-import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import wraps
@@ -11,15 +10,13 @@ from diffusers import DiffusionPipeline
 
 from sealmark.core.errors import RequestError
 from sealmark.core.home import Home
-from sealmark.core.profiles.stack import Stack
 from sealmark.core.roles import InlineSampler
 from sealmark.core.sealing.sealed import Sealed
 from sealmark.core.sealing.self_check import all_released, with_retries
 from sealmark.plugins.integrations.wrap.attempts import Attempts, Made
 from sealmark.plugins.integrations.wrap.calls import Call
 from sealmark.plugins.integrations.wrap.initial_noise import InitialNoise
-from sealmark.plugins.lib.pipelines.family import latent_shape
-from sealmark.plugins.lib.pipelines.generator import PipelineGenerator
+from sealmark.plugins.lib.pipelines.fit import generator_for
 from sealmark.plugins.lib.pipelines.running import Run
 
 
@@ -38,12 +35,12 @@ class SealingPipeline:
     """By thread, the copy of the pipeline that its call runs on."""
 
     def __init__(self, home: Home, pipeline: Any) -> None:
-        _generator_for(home.keys.load_active().stack, pipeline)
+        generator_for(home.keys.load_active().stack, pipeline)
         vars(self).update(unwrapped=pipeline, _home=home, _last=threading.local(), _running={})
 
     def __call__(self, *arguments: Any, seal_owner: str | None = None, **options: Any) -> Any:
         self._last.sealed, key = [], self._home.keys.load_active()
-        generator = _generator_for(key.stack, self.unwrapped)
+        generator = generator_for(key.stack, self.unwrapped)
         call, run = (
             Call.bind(self.unwrapped, arguments, options),
             Run(self.unwrapped, generator.family),
@@ -149,26 +146,3 @@ class SealingPipeline:
 
     def __repr__(self) -> str:
         return f"SealingPipeline({type(self.unwrapped).__name__})"
-
-
-def _generator_for(stack: Stack, pipeline: Any) -> PipelineGenerator:
-    name, model = type(pipeline).__name__, stack.profile.model
-    if not hasattr(pipeline, "prepare_latents"):
-        raise RequestError(f"{name} works on no latents; use `home.generate` instead")
-    if not isinstance(generator := stack.generator, PipelineGenerator):
-        raise RequestError(f"the key is for {model}, which is no {name}; use that model's home")
-    family = generator.family
-    if not any(
-        re.fullmatch(rf"({family.relatives}).*Pipeline", kind.__name__)
-        for kind in type(pipeline).__mro__
-    ):
-        raise RequestError(
-            f"the key is for {model}, a {family.pipeline_class}, and this is a {name}; wrap one of "
-            "that family"
-        )
-    size = generator.sizes[0]
-    channels, rows, _ = generator.noise_shape(size)
-    own = latent_shape(pipeline.vae.config)[0], size.height // pipeline.vae_scale_factor
-    if own != (channels, rows):
-        raise RequestError(f"this pipeline's latents are not those of {model}; use its own home")
-    return generator

@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import zlib
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Self
 
@@ -10,7 +11,7 @@ from PIL.Image import Image
 from pydantic import Field, PositiveInt
 
 from sealmark.core.arrays import Floats, Shape
-from sealmark.core.batches import BATCH_SIZE
+from sealmark.core.batches import batched
 from sealmark.core.errors import ItemError, ProfileError, RequestError
 from sealmark.core.io.sizes import Size, parse_sizes
 from sealmark.core.roles import Adjustments
@@ -52,9 +53,12 @@ class PipelineGenerator:
 
     @property
     def batch_size(self) -> int:
-        if not self.weights.loaded:
-            return BATCH_SIZE
-        return self.limits.batch_size(self.weights.pipeline.device, self.sizes[0])
+        return self.batch_size_at(self.sizes[0])
+
+    def batch_size_at(self, size: Size) -> int:
+        if not self.weights.loaded or self.weights.offloaded:
+            return memory.modest_batch(size)
+        return self.limits.batch_size(self.weights.vae.device, size)
 
     def noise_shape(self, size: Size) -> Shape:
         size.require_multiple(max(8, self._downscale * self.family.patch))
@@ -105,8 +109,12 @@ class PipelineGenerator:
             raise ItemError("the model's safety checker blacked out the image; change the prompt")
         return images
 
-    @memory.halving
     def encode(self, images: Sequence[Image]) -> Floats:
+        batches = batched(images, self.batch_size_at(Size(*images[0].size)))
+        return np.concatenate([self._encoded(batch) for batch in batches])
+
+    @memory.halving
+    def _encoded(self, images: Sequence[Image]) -> Floats:
         device = self.weights.vae.device
         with runtime.inference():
             pixels = runtime.to_tensor(runtime.to_pixels(images), device)
@@ -115,8 +123,17 @@ class PipelineGenerator:
     def decode(self, latents: Floats) -> list[Image]:
         return runtime.to_images(self._pixels(latents))
 
-    @memory.halving
     def latent_gradient(self, pixels: Floats, target: Floats) -> Floats:
+        parts = self._parts(pixels, 1)
+        return np.concatenate([self._gradient(pixels[part], target[part]) for part in parts])
+
+    def _parts(self, values: Floats, scale: int) -> list[slice]:
+        """Of a batch in which each value covers `scale` pixels a side: as many as fit the VAE."""
+        step = self.batch_size_at(Size(scale * values.shape[3], scale * values.shape[2]))
+        return [slice(start, start + step) for start in range(0, len(values), step)]
+
+    @memory.halving
+    def _gradient(self, pixels: Floats, target: Floats) -> Floats:
         import torch
 
         device = self.weights.vae.device
@@ -145,9 +162,9 @@ class PipelineGenerator:
 
     @memory.halving
     def _predict(self, latents: Floats, *, time: float) -> Floats:
-        pipeline, count = self.weights.pipeline, len(latents)
+        (pipeline, empty_prompt), count = self.weights.for_denoising(), len(latents)
         with runtime.inference():
-            prompt = tuple(t.expand(count, *t.shape[1:]) for t in self.weights.empty_prompt)
+            prompt = tuple(t.expand(count, *t.shape[1:]) for t in empty_prompt)
             tensor = self._as_input(pipeline, latents)
             times = runtime.to_tensor(np.full(count, time, np.float32), tensor.device)
             return runtime.to_array(self.family.predict(pipeline, tensor, times, prompt))
@@ -174,8 +191,14 @@ class PipelineGenerator:
             return list(zip(runtime.to_array(run.unpack(output.images)), seal_ids, strict=True))
 
     def _options(self, prompts: Sequence[str], noise: Floats, steps: int) -> dict[str, Any]:
+        import torch
+
         self._require_fit()
         return {
+            # For a user's scheduler that draws noise: so that a seed's draws repeat.
+            "generator": [
+                torch.Generator().manual_seed(zlib.crc32(one.tobytes())) for one in noise
+            ],
             "prompt": list(prompts),
             "latents": self.initial_latents(self.weights.pipeline, noise),
             "height": noise.shape[2] * self._downscale,
@@ -185,8 +208,12 @@ class PipelineGenerator:
             **self.family.guidance_options(self._guidance, self._negative_prompt, len(prompts)),
         }
 
-    @memory.halving
     def _pixels(self, latents: Floats) -> Floats:
+        parts = self._parts(latents, self._downscale)
+        return np.concatenate([self._decoded(latents[part]) for part in parts])
+
+    @memory.halving
+    def _decoded(self, latents: Floats) -> Floats:
         self._require_fit()
         vae = self.weights.vae
         with runtime.inference():

@@ -71,11 +71,21 @@ def preset_at(
     rows, columns = (cells, cells) if isinstance(cells, int) else cells
     native = Size(columns * downscale, rows * downscale)
     is_schnell = preset.generator["name"] == "flux" and denoiser.get("guidance_embeds") is False
-    distilled = {"steps": 4, "guidance": 0.0} if is_schnell else {}
+    distilled = {"steps": 4, "guidance": 0.0} if is_schnell or _is_turbo(source) else {}
     return preset.with_generator(
         model=source.pin(),
         channels=channels,
         downscale=downscale,
         sizes=preset.generator["sizes"] if native == usual else [str(native)],
         **distilled,
+    )
+
+
+def _is_turbo(source: ModelSource) -> bool:
+    """By its name, or by the scheduler that such models come with."""
+    scheduler = source.read_json("scheduler/scheduler_config.json")
+    return "turbo" in Path(source.location).name.lower() or (
+        scheduler.get("timestep_spacing") == "trailing"
+        and scheduler.get("_class_name", "").startswith("Euler")
+        and scheduler.get("prediction_type", "epsilon") == "epsilon"
     )

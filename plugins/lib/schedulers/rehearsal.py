@@ -30,11 +30,15 @@ class Rehearsal:
 
 def rehearse(original: Any, count: int, options: Mapping[str, Any]) -> Rehearsal:
     """The last `count` of its timesteps. `options` are the further arguments of its `step`."""
-    scheduler, timesteps = copy.deepcopy(original), original.timesteps[-count:]
+    scheduler = copy.deepcopy(original)
+    # Its tables may be on a GPU, which would be waited for at each step of the rehearsal.
+    tables = {name: table for name, table in vars(scheduler).items() if torch.is_tensor(table)}
+    vars(scheduler).update({name: table.cpu() for name, table in tables.items()})
+    timesteps = scheduler.timesteps[-count:]
     levels = [*(level_at(scheduler, time) for time in timesteps.tolist()), Level(1, 0)]
     options = {**options, "return_dict": False}
     options.pop("generator", None)
-    clean, old_noise, *draws = torch.eye(2 + count, device=timesteps.device)[:, None, :, None, None]
+    clean, old_noise, *draws = torch.eye(2 + count, device="cpu")[:, None, :, None, None]
     sample = levels[0].signal * clean + levels[0].noise * old_noise
     scheduler.is_scale_input_called = True  # or some would warn
     steps, carried = [], []

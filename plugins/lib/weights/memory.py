@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from itertools import chain
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 import numpy as np
 
@@ -22,6 +22,15 @@ Method = TypeVar("Method", bound=Callable[..., Floats | list[Any]])
 _BYTES_A_PIXEL = 6000
 """A guess at a float32 VAE's activations, which outweigh the denoiser's."""
 _MOST = 32
+_MODEST_PIXELS = 2 * 512**2
+"""About 2.5 GB in Stable Diffusion's VAE."""
+_WORKING_BYTES = 5 * 2**30
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "can't allocate memory",
+    "not enough memory",
+    "Invalid buffer size",
+)
 
 
 class Limits:
@@ -29,20 +38,39 @@ class Limits:
 
     def __init__(self) -> None:
         self.by_method: dict[str, int] = {}
-        self._batch_size: int | None = None
+        self._room: int | None = None
 
     def batch_size(self, device: torch.device, size: Size) -> int:
         """From what is left beside the weights, not from what is free, so that runs repeat."""
         import torch
 
         if device.type != "cuda":
-            return BATCH_SIZE
-        if self._batch_size is None:
-            room = torch.cuda.mem_get_info(device)[1] - torch.cuda.memory_allocated(device)
-            self._batch_size = min(
-                _MOST, max(1, room // (_BYTES_A_PIXEL * size.width * size.height))
-            )
-        return self._batch_size
+            return modest_batch(size)
+        if self._room is None:
+            self._room = torch.cuda.mem_get_info(device)[1] - torch.cuda.memory_allocated(device)
+        return min(_MOST, max(1, self._room // (_BYTES_A_PIXEL * size.width * size.height)))
+
+
+def modest_batch(size: Size) -> int:
+    """For a device whose memory is the whole machine's. That may be overcommitted, and then gives
+    no error to halve on.
+    """
+    return min(BATCH_SIZE, max(1, _MODEST_PIXELS // (size.width * size.height)))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an error class for it."""
+    return isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
+
+
+def offloading(device: torch.device, weights: Sequence[int]) -> Literal["models", "layers"] | None:
+    """What has to take turns on the device, for networks of so many bytes."""
+    import torch
+
+    if device.type != "cuda":
+        return None
+    room = torch.cuda.mem_get_info(device)[0] - _WORKING_BYTES
+    return None if sum(weights) <= room else "models" if max(weights) <= room else "layers"
 
 
 def halving(method: Method) -> Method:
@@ -60,8 +88,8 @@ def halving(method: Method) -> Method:
             size = min(count - start, limits.get(method.__name__, count))
             try:
                 parts.append(method(self, *(c[start : start + size] for c in columns), **options))
-            except RuntimeError as error:
-                if "out of memory" not in str(error):  # MPS has no error class of its own
+            except (RuntimeError, MemoryError) as error:
+                if not is_out_of_memory(error):
                     raise
                 if size == 1:
                     raise ModelError(

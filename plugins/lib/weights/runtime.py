@@ -1,25 +1,21 @@
-"""Loading and running torch models. Torch is imported only when one is needed."""
+"""Running torch models. Torch is imported only when one is needed."""
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
 from sealmark.core.arrays import Floats
-from sealmark.core.errors import ComputeError, ModelError, RequestError, SealmarkError, first_line
+from sealmark.core.errors import ComputeError, RequestError, first_line
 from sealmark.plugins.lib.weights.libraries import require_libraries
 from sealmark.plugins.lib.weights.quiet import quiet
-from sealmark.plugins.lib.weights.source import ModelSource
 
 if TYPE_CHECKING:
     import torch
-
-_log = logging.getLogger(__name__)
 
 
 def pick_device(requested: str | None) -> torch.device:
@@ -48,35 +44,6 @@ def pick_dtype(requested: str | None, device: torch.device, half: str) -> torch.
         requested = half if native else None
     dtype: torch.dtype = getattr(torch, requested or "float32")
     return dtype
-
-
-@contextmanager
-def loading(source: ModelSource) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Yields the arguments for `from_pretrained`, and turns its failures into one sentence.
-
-    The libraries prefer safetensors, and read any other checkpoint weights-only.
-    """
-    require_libraries()
-    _log.info("Loading %s", source.location.rpartition(":")[2])
-    name, options = source.arguments()
-    import torch
-
-    # Constructors draw initial weights from the global generator, which is the caller's.
-    with quiet(), torch.random.fork_rng(devices=[]):
-        try:
-            yield name, options | {"trust_remote_code": False}
-        except SealmarkError:
-            raise
-        except Exception as error:
-            if "out of memory" in str(error):
-                raise ModelError(
-                    f"model {source.location} doesn't fit in the device's memory; free some, or "
-                    "give Sealmark another device, such as cpu"
-                ) from error
-            if source.is_hub and isinstance(error, OSError) and error.errno is None:
-                raise source.unreachable() from error
-            raise source.failure(error) from error
-    _log.info("")
 
 
 @contextmanager

@@ -12,12 +12,14 @@ from sealmark.core.errors import ModelError
 def ddim_scheduler(config: Any) -> Any:
     """A deterministic scheduler for the same model: others may forget the initial noise.
 
-    `from_config` drops whatever the source left at its default, so the rest is spelt out.
+    `from_config` drops whatever the source left at its default, so the rest is spelt out. A model
+    that asks for `trailing` steps gets them: a turbo model's single step has to be the noisiest.
     """
     from diffusers import DDIMScheduler
 
+    spacing = "trailing" if config.get("timestep_spacing") == "trailing" else "leading"
     return DDIMScheduler.from_config(
-        config, clip_sample=False, thresholding=False, timestep_spacing="leading"
+        config, clip_sample=False, thresholding=False, timestep_spacing=spacing
     )
 
 

@@ -1,24 +1,22 @@
 """Where a model's weights are, and which revision of them."""
 
-import hashlib
 import json
 import re
 from contextlib import suppress
-from functools import cached_property
-from http import HTTPStatus
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from sealmark.core.errors import ModelError, ProfileError, first_line
-from sealmark.core.keys import encode_labels
 from sealmark.core.profiles.pins import Pin
-from sealmark.plugins.lib.weights.libraries import require_libraries
-from sealmark.plugins.lib.weights.quiet import quiet_hub
+from sealmark.plugins.lib.weights import hub
+from sealmark.plugins.lib.weights.digests import folder_digest, model_files
+from sealmark.plugins.lib.weights.quiet import loaded_once
 
 _PACKAGE = "package:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
-_MODEL_FILES = {".safetensors", ".bin", ".json", ".txt", ".model", ".jinja"}
+WEIGHTS = ".safetensors", ".bin"
+_HALF_WEIGHTS = "diffusion_pytorch_model.fp16.safetensors"
 
 
 class ModelSource:
@@ -52,13 +50,37 @@ class ModelSource:
             )
         return str(self._folder), {}
 
+    @property
+    def needs_hub(self) -> bool:
+        return self.is_hub and not self._copy
+
+    @property
+    def on_disk(self) -> Path:
+        """Its folder. For a model on the hub, that holds only what has been downloaded."""
+        if self.needs_hub:
+            return hub.cached_folder(self._pinned.location, str(self._pinned.revision))
+        return self._copy or self._folder
+
+    def has_on_hub(self, name: str) -> bool:
+        return hub.has_file(self._pinned.location, name, self._pinned.revision)
+
     def files(self) -> dict[str, Path]:
-        if self._copy:
-            return _model_files(self._copy)
-        location, options = self.arguments()
-        return _model_files(
-            self._snapshot(location, options["revision"]) if self.is_hub else self._folder
-        )
+        self.arguments()  # refuses a folder that has changed
+        if self.needs_hub and not self.on_disk.is_dir():
+            self._snapshot(*self._pinned)
+        return model_files(self.on_disk)
+
+    def variant(self, part: str, half: bool) -> str | None:
+        """For a part of a diffusers pipeline: "fp16" where those files are wanted, or are all that
+        there is. Any that are here already serve, before others are downloaded.
+        """
+        here = [path.name for path in self.on_disk.glob(f"{part}/*") if path.suffix in WEIGHTS]
+        halves = sum(".fp16" in name for name in here)
+        if halves and (half or (halves == len(here) and not self.needs_hub)):
+            return "fp16"
+        if half and self.needs_hub and not here:
+            return "fp16" if self.has_on_hub(f"{part}/{_HALF_WEIGHTS}") else None
+        return None
 
     def load_from(self, folder: Path) -> None:
         self._copy = folder
@@ -66,13 +88,11 @@ class ModelSource:
     def read_json(self, name: str) -> dict[str, Any]:
         """One of the model's configuration files; empty if it has none of that name."""
         location, options = self.arguments()
-        if self.is_hub and not self._copy:
+        if self.needs_hub:
             try:
-                path = self._download(location, name, options["revision"])
-            except ModelError as error:
-                if _is_not_found(error):
-                    return {}
-                raise
+                path = hub.download(location, name, options["revision"])
+            except hub.NoSuchFile:
+                return {}
         elif not (path := Path(location, name)).is_file():
             return {}
         try:
@@ -81,13 +101,11 @@ class ModelSource:
             raise self.failure(error) from error
 
     def failure(self, error: Exception) -> ModelError:
-        remedy = "check the network and your access to it, or use a local copy"
         return ModelError(
-            f"model {self.location} can't be loaded ({first_line(error)}); "
-            f"{remedy if self.is_hub else 'check its files'}"
+            f"model {self.location} can't be read ({first_line(error)}); check its files"
         )
 
-    @cached_property
+    @loaded_once
     def _pinned(self) -> Pin:
         if self._revision:
             return Pin(self.location, self._revision)
@@ -99,27 +117,11 @@ class ModelSource:
     def _snapshot(self, repository: str, revision: str | None) -> Path:
         """The hub cache's folder for a revision. It is named for its commit."""
         for name in ("config.json", "model_index.json", "modules.json"):
-            with suppress(ModelError):
-                return self._download(repository, name, revision).parent
-        raise self.unreachable()
+            with suppress(hub.NoSuchFile):
+                return hub.download(repository, name, revision).parent
+        raise hub.unreachable(self.location)
 
-    def _download(self, repository: str, name: str, revision: str | None) -> Path:
-        require_libraries()
-        from huggingface_hub import hf_hub_download
-
-        try:
-            with quiet_hub():
-                return Path(hf_hub_download(repository, name, revision=revision))
-        except Exception as error:
-            raise self.unreachable() from error
-
-    def unreachable(self) -> ModelError:
-        return ModelError(
-            f"model {self.location} is neither a folder here nor within reach on the hub; "
-            "check its name, the network and your access to it, or use a local copy"
-        )
-
-    @cached_property
+    @loaded_once
     def _folder(self) -> Path:
         folder = Path(self.location)
         if self.location.startswith(_PACKAGE):
@@ -132,26 +134,9 @@ class ModelSource:
             raise ProfileError(f"there is no model folder {folder}; correct the path")
         return folder
 
-    @cached_property
+    @loaded_once
     def _digest(self) -> str:
-        total = hashlib.sha256()
         try:
-            for name, path in _model_files(self._folder).items():
-                with path.open("rb") as file:
-                    total.update(encode_labels(name, hashlib.file_digest(file, "sha256").digest()))
+            return folder_digest(self._folder)
         except OSError as error:
             raise self.failure(error) from error
-        return f"sha256:{total.hexdigest()}"
-
-
-def _model_files(folder: Path) -> dict[str, Path]:
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.suffix in _MODEL_FILES)
-    visible = (path.as_posix() for path in paths if not any(p[0] == "." for p in path.parts))
-    return {name: folder / name for name in sorted(visible)}
-
-
-def _is_not_found(error: BaseException | None) -> bool:
-    if error is None:
-        return False
-    status = getattr(getattr(error, "response", None), "status_code", None)
-    return status == HTTPStatus.NOT_FOUND or _is_not_found(error.__cause__)

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Annotated, Any, Self
 
 import numpy as np
@@ -15,6 +14,8 @@ from sealmark.core.io.sizes import Size, parse_sizes
 from sealmark.core.roles import Adjustments
 from sealmark.core.sealing.marking import Begin
 from sealmark.plugins.lib.weights import memory, runtime
+from sealmark.plugins.lib.weights.loading import load
+from sealmark.plugins.lib.weights.quiet import loaded_once
 from sealmark.plugins.lib.weights.schedule import ddim_scheduler, split_prediction
 from sealmark.plugins.lib.weights.source import ModelSource
 
@@ -110,18 +111,21 @@ class PixelDiffusion:
             pixels = runtime.to_tensor(latents, unet.device).to(unet.dtype)
             return runtime.to_array(unet(pixels, timestep).sample)
 
-    @cached_property
+    @loaded_once
     def _parts(self) -> tuple[Any, Any]:
         """The UNet and its scheduler."""
         device = runtime.pick_device(self._device)
         dtype = runtime.pick_dtype(self._dtype, device, "float32")  # its pixels are the mark
-        with runtime.loading(self._source) as (name, options):
+
+        def build(name: str, options: dict[str, Any]) -> tuple[Any, Any]:
             import torch
             from diffusers import DDIMPipeline
 
             pipeline = DDIMPipeline.from_pretrained(name, dtype=dtype, **options)
             unet = pipeline.unet.to(device, memory_format=torch.channels_last)
-            scheduler = ddim_scheduler(pipeline.scheduler.config)
+            return unet, ddim_scheduler(pipeline.scheduler.config)
+
+        unet, scheduler = load(self._source, build)
         if (unet.config.in_channels, unet.config.out_channels) != (3, 3):
             raise ModelError(f"model {self._source.location} doesn't make RGB pixels; use another")
         return unet, scheduler

@@ -48,8 +48,9 @@ class _StableDiffusion(Family):
         if pipeline.safety_checker is None:
             return False
         with runtime.inference():
-            images = runtime.to_tensor(pixels, pipeline.device)
-            return any(pipeline.run_safety_checker(images, pipeline.device, pipeline.unet.dtype)[1])
+            device = pipeline._execution_device
+            images = runtime.to_tensor(pixels, device)
+            return any(pipeline.run_safety_checker(images, device, pipeline.unet.dtype)[1])
 
 
 class _Xl(Family):

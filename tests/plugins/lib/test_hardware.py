@@ -1,6 +1,6 @@
 """Devices, precision and memory. Those marked `gpu` are skipped without one."""
 
-import threading
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,7 +11,8 @@ import sealmark
 from sealmark.core.errors import ModelError
 from sealmark.core.io.sizes import Size
 from sealmark.core.keys import Key, seed_noise
-from sealmark.core.verifying.reading import reading_ahead
+from sealmark.core.sealing.sealed import Origin
+from sealmark.core.sealing.steps import Request, seal
 from sealmark.plugins.lib.weights import memory, runtime
 from sealmark.plugins.schemes.seal import screening
 from sealmark.plugins.schemes.seal.tapes import Tape
@@ -53,7 +54,16 @@ def test_every_way_of_scoring_a_tape_gives_the_dot_products(device, size, offset
     assert screening.on_device(device, tape, units) == pytest.approx(expected.max(axis=1), abs=1e-3)
 
 
-def test_a_batch_is_halved_until_it_fits_and_stays_so(home, sealed, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB"),
+        RuntimeError("DefaultCPUAllocator: can't allocate memory: you tried to allocate 9 bytes"),
+        RuntimeError("Invalid buffer size: 18.00 GB"),
+        MemoryError(),
+    ],
+)
+def test_a_batch_is_halved_until_it_fits_and_stays_so(home, sealed, monkeypatch, error):
     generator, sizes, room = home.keys.load_active().stack.generator, [], [1]
     images, vae = [one.image for one in sealed], generator.weights.vae
     expected, encode = generator.encode(images), vae.encode
@@ -61,7 +71,7 @@ def test_a_batch_is_halved_until_it_fits_and_stays_so(home, sealed, monkeypatch)
     def cramped(pixels):
         sizes.append(len(pixels))
         if len(pixels) > room[0]:
-            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+            raise error
         return encode(pixels)
 
     monkeypatch.setattr(vae, "encode", cramped)
@@ -120,13 +130,33 @@ def test_a_draft_is_short_only_where_that_halves_its_cost(home):
     assert [generator.steps_for_draft(steps) for steps in (4, 20, 24, 50)] == [4, 20, 12, 12]
 
 
-def test_the_next_batch_is_read_while_this_one_is_decided(home):
-    opened = threading.Event()
+def test_off_cuda_the_vae_gets_batches_by_their_pixels(home, monkeypatch):
+    generator, sizes = home.keys.load_active().stack.generator, []
+    monkeypatch.setattr(
+        generator, "_decoded", lambda latents: sizes.append(len(latents)) or latents[:, :3]
+    )
+    for cells in (32, 128, 256):
+        generator.decode(np.zeros((8, 4, cells, cells), np.float32))
+    assert sizes == [8, *[2] * 4, *[1] * 8]
 
-    class Later:
-        def __fspath__(self):
-            opened.set()
-            return "missing.png"
 
-    batches = iter([[b"1"], [Later()]])
-    assert list(reading_ahead(batches, home.read, lambda _: opened.wait(10))) == [True, True]
+@pytest.mark.parametrize(("gigabytes", "how"), [(80, None), (32, "models"), (24, "layers")])
+def test_networks_of_fluxs_size_take_turns_where_they_must(monkeypatch, gigabytes, how):
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gigabytes * 2**30, 0))
+    assert memory.offloading(SimpleNamespace(type="cuda"), [24 * 10**9, 10 * 10**9]) == how
+
+
+def test_an_offloaded_model_seals_and_one_that_only_denoises_drops_its_text_encoder(
+    home, monkeypatch
+):
+    key = home.keys.load_active()
+    usual, noise = key.stack.generator, seed_noise(0, 1, 1, 4, 32, 32)
+    monkeypatch.setattr(memory, "offloading", lambda *_: "models")
+    options = {name: value for name, value in key.stack.profile.generator.items() if name != "name"}
+    generator = type(usual)(**options)
+    assert generator.denoise(noise, 300)[1] == pytest.approx(usual.denoise(noise, 300)[1], abs=1e-4)
+    assert generator.weights.for_denoising()[0].text_encoder is None
+    offloaded = replace(key, stack=replace(key.stack, generator=generator))
+    (made,) = seal(offloaded, [Request(PROMPT, 1, Size(128, 128))], Origin())
+    assert hasattr(generator.weights.pipeline.unet, "_hf_hook")
+    assert home.verify(made.png).verdict == "authentic"

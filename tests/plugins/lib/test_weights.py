@@ -1,6 +1,12 @@
+import hashlib
 import json
+import os
 import shutil
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from importlib.resources import files
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,3 +98,66 @@ def test_loading_and_generating_leave_torchs_generator_alone(folder):
     before = torch.get_rng_state()
     draw(folder)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_folder_is_hashed_once_until_a_file_is_written(folder, monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    pinned, before = ModelSource(str(folder)).pin(), (folder / WEIGHTS).stat()
+    with monkeypatch.context() as patch:
+        patch.setattr(hashlib, "file_digest", lambda *_: pytest.fail("hashed again"))
+        assert ModelSource(str(folder)).pin() == pinned
+    time.sleep(0.02)  # past the tick of the file system's clock
+    (folder / WEIGHTS).write_bytes(bytes(before.st_size))
+    os.utime(folder / WEIGHTS, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert ModelSource(str(folder)).pin() != pinned
+
+
+def test_a_folder_with_only_fp16_files_loads(folder):
+    expected = draw(folder)
+    for path in list(folder.rglob("*.safetensors")):
+        path.rename(path.with_suffix(".fp16.safetensors"))
+    assert np.array_equal(draw(folder), expected)
+
+
+def test_a_turbo_model_takes_few_steps_from_the_noisiest(builder, folder):
+    path = folder / "scheduler/scheduler_config.json"
+    turbo = {"_class_name": "EulerAncestralDiscreteScheduler", "timestep_spacing": "trailing"}
+    path.write_text(
+        json.dumps(json.loads(path.read_text()) | turbo | {"prediction_type": "epsilon"})
+    )
+    profile = compose(builder, str(folder))
+    assert (profile.generator["steps"], profile.generator["guidance"]) == (4, 0)
+    scheduler = builder.assemble(profile).generator.weights.schedule.scheduler()
+    scheduler.set_timesteps(1)
+    assert scheduler.timesteps.tolist() == [999]
+
+
+@pytest.fixture
+def refusing_hub():
+    """On loopback. It keeps the paths that it is asked for."""
+    asked = []
+
+    class Gated(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.append(self.path)
+            self.send_error(401)
+
+        do_GET = do_HEAD
+
+    with HTTPServer(("127.0.0.1", 0), Gated) as server:
+        threading.Thread(target=server.serve_forever).start()
+        yield f"http://127.0.0.1:{server.server_port}", asked
+        server.shutdown()
+
+
+def test_cached_models_never_ask_the_hub_and_a_gated_one_says_what_to_do(
+    refusing_hub, process, home, sealed
+):
+    (url, asked), _ = refusing_hub, Path("a.png").write_bytes(sealed[0].png)
+    assert process("verify", "a.png", home=home, HF_ENDPOINT=url).status == 0
+    assert not asked
+    process("init", "--model", "flux", home="flux")
+    refusal = process("generate", "a cat", home="flux", HF_ENDPOINT=url).err
+    assert "accept its licence" in refusal
+    assert "hf auth login" in refusal
+    assert len(asked) == 1

@@ -46,6 +46,13 @@ def test_blip_names_the_colour_and_ground(home, sealed):
         assert (caption.split()[1], caption.split()[-1]) == (prompt.split()[1], prompt.split()[-1])
 
 
+def test_a_chat_captioner_is_asked_and_its_answer_alone_is_the_caption(photos):
+    embedder = CaptionEmbedder("HuggingFaceTB/SmolVLM-256M-Instruct", ENCODER, 1, max_tokens=12)
+    (caption,) = embedder.describe(photos[:1])
+    assert "cat" in caption
+    assert "Describe" not in caption
+
+
 def test_an_embedding_does_not_depend_on_its_batch(home, sealed):
     embedder, images = home.keys.load_active().stack.embedder, [s.image for s in sealed]
     assert np.allclose(embedder.embed(images)[2], embedder.embed(images[2:3])[0], atol=1e-4)
