@@ -138,6 +138,8 @@ class CaptionEmbedder:
             kind = {"dtype": torch.float32}
             return SentenceTransformer(name, device=str(device), model_kwargs=kind, **options)
 
+        # A cache that was filled by transformers alone lacks this, and would get another pooling.
+        self.models["encoder"].read_json("modules.json")
         return load(self.models["encoder"], build)
 
 

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 from sealmark.core.errors import ModelError, SealmarkError, UnavailableError, first_line
@@ -34,26 +35,31 @@ def load(source: ModelSource, build: Build[T]) -> T:
     require_libraries()
     _log.info("Loading %s", source.location.rpartition(":")[2])
     try:
+        name, options = source.arguments()
         if not source.needs_hub:
-            return _built(source, build)
+            return _built(source, partial(build, name), options)
         if any(path.suffix in WEIGHTS for path in source.on_disk.rglob("*")):
-            with suppress(_Failed):
-                return _built(source, build, local_files_only=True)
+            with suppress(_Failed):  # by its folder: given its name, libraries ask the hub anyway
+                return _built(source, partial(build, str(source.on_disk)), {})
         source.has_on_hub("config.json")  # raises at once if the hub is out of reach, or refuses
         _log.info("Downloading %s", source.location, extra={"aside": True})
-        return _built(source, build, downloading=True)
+        return _built(source, partial(build, name), options, downloading=True)
     finally:
         _log.info("")
 
 
-def _built(source: ModelSource, build: Build[T], downloading: bool = False, **more: bool) -> T:
-    name, options = source.arguments()
+def _built(
+    source: ModelSource,
+    build: Callable[[dict[str, Any]], T],
+    options: dict[str, Any],
+    downloading: bool = False,
+) -> T:
     import torch
 
     # Constructors draw initial weights from the global generator, which is the caller's.
     with quiet(downloading), _one_copy(), torch.random.fork_rng(devices=[]):
         try:
-            return build(name, options | more | {"trust_remote_code": False})
+            return build(options | {"trust_remote_code": False})
         except SealmarkError:
             raise
         except ImportError as error:

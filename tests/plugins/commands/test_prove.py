@@ -3,9 +3,10 @@ from pathlib import Path
 import tiny
 
 PROGRAM = """
+import torch
 from diffusers import EulerAncestralDiscreteScheduler, StableDiffusionPipeline
 
-pipe = StableDiffusionPipeline.from_pretrained({!r})
+pipe = StableDiffusionPipeline.from_pretrained({!r}, dtype=torch.float32)
 pipe.scheduler = EulerAncestralDiscreteScheduler.from_config(pipe.scheduler.config)
 pipe.unet.register_forward_hook(lambda *_: open("called", "w").close())
 """
