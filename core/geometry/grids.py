@@ -34,9 +34,11 @@ class Family:
 
 
 def upright(sizes: Sequence[Size], image: Image) -> list[Pose]:
-    """The declared sizes of the image's shape; or, since it must have been stretched, all."""
+    """The declared sizes of the image's shape; or else of the nearest shape."""
     alike = [size for size in sizes if _alike(size, image.size)]
-    return [Pose(size, Box.centred(*size)) for size in alike or sizes]
+    return [
+        Pose(size, Box.centred(*size)) for size in alike or nearest_in_aspect(sizes, *image.size)
+    ]
 
 
 def turned_or_framed(sizes: Sequence[Size], image: Image, both: bool = True) -> list[Pose]:

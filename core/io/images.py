@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 import os
 import re
 import threading
@@ -89,7 +90,8 @@ def read_image(
             other_frames = _has_frames(opened) and not _frames_repeat(opened, image, max_pixels)
         digest, attachments = hashlib.sha256(data).hexdigest(), tuple(inspect(bytes(data)))
     size = image.size
-    image.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.LANCZOS)
+    if (factor := math.ceil(max(size) / WORKING_SIDE)) > 1:
+        image = image.reduce(factor)
     return Picture(image, size, digest, path, attachments, other_frames)
 
 

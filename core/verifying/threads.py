@@ -6,10 +6,12 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from functools import cache
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from sealmark.core.errors import RequestError
 from sealmark.core.profiles.loaded_key import LoadedKey
@@ -56,22 +58,31 @@ def tapering(items: Iterable[In], most: Callable[[], int], threads: int) -> Iter
         raise fault
 
 
-def one_thread_each() -> AbstractContextManager[object]:
-    """NumPy's matrix products would otherwise each try to use every core."""
-    from threadpoolctl import threadpool_limits
-
-    # Once glibc has seen so large a block freed, it keeps freed memory. Otherwise every image's
-    # arrays are fresh pages, and the threads queue for the kernel to hand those out.
+def keep_freed_memory() -> None:
+    """Once glibc has seen so large a block freed, it keeps smaller ones. Otherwise each image's
+    arrays are fresh pages, which the kernel has to clear, and for one thread at a time.
+    """
     np.empty(_LARGE_BLOCK, np.uint8)
-    limits: AbstractContextManager[object] = threadpool_limits(1, "blas")
+
+
+def one_thread_each() -> AbstractContextManager[object]:
+    """NumPy would spread each matrix product over every core, and ours are too small to gain."""
+    limits: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
     return limits
+
+
+_libraries = cache(ThreadpoolController)
 
 
 def in_threads(work: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:
     """Each item's result, in order. If the caller stops, work that has begun is waited for."""
     source = iter(items)
+    keep_freed_memory()
     if threads == 1:
-        yield from map(work, source)
+        for item in source:
+            with one_thread_each():
+                done = work(item)
+            yield done
         return
     running: deque[Future[Out]] = deque()
     pool = ThreadPoolExecutor(threads, "verify")

@@ -139,7 +139,7 @@ class CaptionEmbedder:
             return SentenceTransformer(name, device=str(device), model_kwargs=kind, **options)
 
         # A cache that was filled by transformers alone lacks this, and would get another pooling.
-        self.models["encoder"].read_json("modules.json")
+        self.models["encoder"].file("modules.json")
         return load(self.models["encoder"], build)
 
 

@@ -11,7 +11,7 @@ from sealmark.core.home import Home
 from sealmark.core.io.images import Picture
 from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying.options import Labels, Options
-from sealmark.core.verifying.threads import one_thread_each, thread_count
+from sealmark.core.verifying.threads import keep_freed_memory, one_thread_each, thread_count
 
 _log = logging.getLogger(__name__)
 
@@ -42,6 +42,7 @@ class Batcher:
         return await job.answer
 
     async def run(self) -> None:
+        keep_freed_memory()
         with one_thread_each(), ThreadPoolExecutor(self._threads, "verify") as pool:
             await asyncio.gather(*(self._serve(pool) for _ in range(self._threads)))
 

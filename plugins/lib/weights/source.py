@@ -85,18 +85,20 @@ class ModelSource:
     def load_from(self, folder: Path) -> None:
         self._copy = folder
 
+    def file(self, name: str) -> Path | None:
+        """One of the model's files, downloaded if need be; None if it has none of that name."""
+        location, options = self.arguments()
+        if not self.needs_hub:
+            return path if (path := Path(location, name)).is_file() else None
+        with suppress(hub.NoSuchFile):
+            return hub.download(location, name, options["revision"])
+        return None
+
     def read_json(self, name: str) -> dict[str, Any]:
         """One of the model's configuration files; empty if it has none of that name."""
-        location, options = self.arguments()
-        if self.needs_hub:
-            try:
-                path = hub.download(location, name, options["revision"])
-            except hub.NoSuchFile:
-                return {}
-        elif not (path := Path(location, name)).is_file():
-            return {}
+        path = self.file(name)
         try:
-            return dict(json.loads(path.read_bytes()))
+            return dict(json.loads(path.read_bytes())) if path else {}
         except (OSError, ValueError, TypeError) as error:
             raise self.failure(error) from error
 
