@@ -24,7 +24,6 @@ from sealmark.core.errors import (
 from sealmark.core.io.images import (
     WORKING_SIDE,
     Attachment,
-    Picture,
     Source,
     read_image,
 )
@@ -45,7 +44,7 @@ from sealmark.core.verifying.options import (
     Labels,
     Options,
 )
-from sealmark.core.verifying.steps import decide, read_and_decide
+from sealmark.core.verifying.steps import read_and_decide
 from sealmark.core.verifying.threads import in_threads, tapering, thread_count
 
 MAX_SEED = 2**64 - 1
@@ -276,14 +275,6 @@ class Home:
         except Exception as error:
             _log.warning("Files' metadata goes unreported: %s.", first_line(error))
             return ()
-
-    def verify_batch(
-        self, read: Sequence[Picture | Failure], options: Options, labels: Iterable[Labels]
-    ) -> list[Decision | Failure]:
-        """Decide about pictures that have been read, and record the decisions."""
-        loaded_keys = self.keys.load_all()
-        results = decide(loaded_keys, read, options)
-        return self.record(results, labels, loaded_keys)
 
     def record(
         self,

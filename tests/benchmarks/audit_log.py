@@ -42,9 +42,9 @@ def overhead(corpus: Corpus, scratch: Path) -> None:
     spent: list[float] = []
     home.builder.catalog.manager.add_hookcall_monitoring(
         lambda *_: starts.append(time.perf_counter()),
-        lambda *_: spent.append(time.perf_counter() - starts[-1]),
+        lambda *_: spent.append(time.perf_counter() - starts.pop()),
     )
-    total = seconds(lambda: list(home.verify_many(sealed)))
+    total = seconds(lambda: list(home.verify_many(sealed, threads=1)))
     print(f"logging adds {sum(spent) / (total - sum(spent)):.1%} to {len(sealed)} verifications")
 
 

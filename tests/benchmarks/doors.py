@@ -143,12 +143,13 @@ def service(home, effort):
 
 
 def peer(paths):
+    import cv2
     from imwatermark import WatermarkDecoder
 
+    decoder = WatermarkDecoder("bits", 48)
     with on_one_core():
         for path in paths:
-            pixels = np.ascontiguousarray(np.asarray(Image.open(path))[..., ::-1])
-            WatermarkDecoder("bits", 48).decode(pixels, "dwtDct")
+            decoder.decode(cv2.imread(str(path)), "dwtDct")
 
 
 def ms(value):

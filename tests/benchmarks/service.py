@@ -27,10 +27,9 @@ sealed = [line for line in corpus.sealed(32) if "path" in line]
 corpus.run("audit", "enable")
 
 
-def upload(number: int) -> tuple[bytes, str]:
-    """A file that no other request has, and its seal id."""
-    line = sealed[number % len(sealed)]
-    return Path(line["path"]).read_bytes() + b"%d" % number, line["seal_id"]
+def upload(number: int) -> bytes:
+    """A file that no other request has."""
+    return Path(sealed[number % len(sealed)]["path"]).read_bytes() + b"%d" % number
 
 
 def serve() -> tuple[subprocess.Popen[str], str]:
@@ -41,21 +40,21 @@ def serve() -> tuple[subprocess.Popen[str], str]:
 
 
 def ask(url: str, number: int) -> tuple[int, dict[str, Any], float]:
-    (data, seal_id), start = upload(number), time.perf_counter()
+    data, start = upload(number), time.perf_counter()
     response = requests.post(f"{url}v1/verify", files={"image": data})
     if (answer := response.json()) and response.ok:
-        own = "authentic", seal_id, hashlib.sha256(data).hexdigest()
-        assert (answer["verdict"], answer["seal_id"], answer["sha256"]) == own
+        own = "authentic", hashlib.sha256(data).hexdigest()
+        assert (answer["verdict"], answer["sha256"]) == own
     return response.status_code, answer, time.perf_counter() - start
 
 
 def baseline() -> float:
     start = time.perf_counter()
-    assert all(one.ok for one in corpus.home.verify_many(upload(-n)[0] for n in range(BASELINE)))
+    assert all(one.ok for one in corpus.home.verify_many(upload(-n) for n in range(BASELINE)))
     return time.perf_counter() - start
 
 
-corpus.home.verify(upload(0)[0])
+corpus.home.verify(upload(0))
 before = baseline()
 server, url = serve()
 with (

@@ -3,14 +3,16 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from sealmark.core.home import Home
 from sealmark.core.io.images import Picture
+from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying.options import Labels, Options
+from sealmark.core.verifying.steps import decide
 from sealmark.core.verifying.threads import keep_freed_memory, one_thread_each, thread_count
 
 _log = logging.getLogger(__name__)
@@ -44,11 +46,18 @@ class Batcher:
     async def run(self) -> None:
         keep_freed_memory()
         with one_thread_each(), ThreadPoolExecutor(self._threads, "verify") as pool:
-            await asyncio.gather(*(self._serve(pool) for _ in range(self._threads)))
+            # One more than the threads, so that none is idle while a batch goes to the disk.
+            await asyncio.gather(*(self._serve(pool) for _ in range(self._threads + 1)))
 
     async def _serve(self, pool: ThreadPoolExecutor) -> None:
         while True:  # in a call of its own, or an idle service would keep the last upload
             await self._answer(pool, await self._queue.get())
+
+    def _decide(
+        self, pictures: Sequence[Picture]
+    ) -> tuple[Sequence[LoadedKey], list[Decision | Failure]]:
+        keys = self._home.keys.load_all()
+        return keys, decide(keys, pictures, self._options)
 
     async def _answer(self, pool: ThreadPoolExecutor, first: _Job) -> None:
         count = min(self._size, math.ceil((1 + self._queue.qsize()) / self._threads))
@@ -56,8 +65,8 @@ class Batcher:
         self._observe(count)
         pictures, labels = [job.picture for job in jobs], [job.labels for job in jobs]
         try:
-            work = pool.submit(self._home.verify_batch, pictures, self._options, labels)
-            results = await asyncio.wrap_future(work)
+            keys, decided = await asyncio.wrap_future(pool.submit(self._decide, pictures))
+            results = await asyncio.to_thread(self._home.record, decided, labels, keys)
         except Exception as error:
             _log.warning("A batch got no verdicts: %s", error)
             results = None
