@@ -13,7 +13,7 @@ from sealmark.core.verifying.options import DEFAULT_FPR, Options
 from sealmark.core.verifying.search import search
 
 Inspect = Callable[[bytes], Iterable[Attachment]]
-_MOST_PIXELS_HELD = 16_000_000
+_MOST_PIXELS_HELD = 4_000_000
 
 
 def read_or_fail(
@@ -31,7 +31,7 @@ def read_and_decide(
     options: Options,
     inspect: Inspect = lambda data: (),
 ) -> list[Decision | Failure]:
-    """Large pictures go in smaller batches, so that memory stays bounded."""
+    """Large pictures go in smaller batches, whose memory is used again by the next."""
     results: list[Decision | Failure] = []
     held: list[Picture | Failure] = []
     for source in sources:

@@ -169,6 +169,7 @@ def folder():
             "`dwtDct`, one core": partial(peer, files(many)),
             "`verify`, one core": partial(verify, cores=1),
             "`verify`, two cores": verify,
+            "`verify_many`, one core": on_one_core()(partial(by_api, home, files(many))),
             "`verify_many`, two cores": partial(by_api, home, files(many)),
             "The service, sharing two cores with its clients": partial(send, many),
             "The same, with the log on": partial(send_logged, many),

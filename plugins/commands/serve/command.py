@@ -143,13 +143,15 @@ def serve(
             f"--tls needs a PEM certificate and its key ({first_line(error)})"
         ) from None
     logging.basicConfig(format="%(asctime)s %(message)s")
-    for stop in (signal.SIGINT, signal.SIGTERM):  # uvicorn raises it again once it has drained
-        signal.signal(stop, lambda *_: None)
+    server = uvicorn.Server(config)
+    # For before uvicorn has its own handlers, and after, when it raises the signal again.
+    for stop in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(stop, lambda *_: setattr(server, "should_exit", True))
     listener.listen()
     shown = f"[{host}]" if ":" in host else host
     click.echo(f"Serving on http{'s' * bool(tls)}://{shown}:{listener.getsockname()[1]}/")
     with listener:
-        uvicorn.Server(config).run([listener])
+        server.run([listener])
 
 
 def _advise(out: Terminal, home: Path, behind_unknown_proxy: bool) -> None:

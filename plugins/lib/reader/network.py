@@ -18,7 +18,7 @@ CELL = 4
 REACH = 4
 """A cell's estimate depends on no pixel that is further away than this many cells."""
 _STRIP_CELLS = 1024
-_BAND_CELLS = 16_384
+_BAND_CELLS = 8192
 """A picture goes through the layers in bands of about this many cells, to bound its memory."""
 _MIN_BAND_ROWS = 32
 

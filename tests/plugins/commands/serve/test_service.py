@@ -262,6 +262,10 @@ def test_the_command_drains_on_sigterm_and_its_receipts_outlive_sigkill(audited,
             assert (status(link), server.wait(30)) == (200, 0)
         finally:
             server.kill()
+    server, url = serve()
+    with server:
+        server.terminate()  # at once, before it has begun to answer
+        assert server.wait(30) == 0
     for receipt in receipts:
         proven = check_receipt(receipt, audited.log.public_key)
         assert audited.log.proven(proven.index).entry == proven.entry
