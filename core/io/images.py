@@ -5,7 +5,6 @@ import io
 import math
 import os
 import re
-import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -17,6 +16,7 @@ import numpy as np
 from PIL import ExifTags, Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from sealmark.core.errors import ImageError, UnavailableError, first_line, lacking
+from sealmark.core.overrides import SharedOverride
 
 MAX_PIXELS = 250_000_000
 MAX_SIDE = 65_535
@@ -179,34 +179,23 @@ def _require_length(length: int) -> None:
         raise ImageError(f"the file is over {MAX_BYTES // 2**20} MB; verify a smaller copy")
 
 
-class _OurSettings:
+@contextmanager
+def _our_settings() -> Iterator[None]:
     """Pillow's pixel limit and its warnings are global. They are ours while any thread decodes."""
-
-    def __init__(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-        self._theirs: int | None = None
-        self._filter: Any = None
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                # Pillow refuses at twice its limit, which also guards the frames inside a file.
-                self._theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
-                # `catch_warnings` would undo whatever another thread does meanwhile.
-                warnings.filterwarnings("ignore", module=r"PIL\.")
-                self._filter = warnings.filters[0]
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                Image.MAX_IMAGE_PIXELS = self._theirs
-                with suppress(ValueError):
-                    cast(list[Any], warnings.filters).remove(self._filter)
+    # Pillow refuses at twice its limit, which also guards the frames inside a file.
+    theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+    # `catch_warnings` would undo whatever another thread does meanwhile.
+    warnings.filterwarnings("ignore", module=r"PIL\.")
+    ours = warnings.filters[0]
+    try:
+        yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = theirs
+        with suppress(ValueError):
+            cast(list[Any], warnings.filters).remove(ours)
 
 
-_OUR_SETTINGS = _OurSettings()
+_OUR_SETTINGS = SharedOverride(_our_settings)
 
 
 @contextmanager

@@ -5,7 +5,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
 from typing import TypeVar
@@ -14,6 +13,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from sealmark.core.errors import RequestError
+from sealmark.core.overrides import SharedOverride
 from sealmark.core.profiles.loaded_key import LoadedKey
 
 In = TypeVar("In")
@@ -65,13 +65,9 @@ def keep_freed_memory() -> None:
     np.empty(_LARGE_BLOCK, np.uint8)
 
 
-def one_thread_each() -> AbstractContextManager[object]:
-    """NumPy would spread each matrix product over every core, and ours are too small to gain."""
-    limits: AbstractContextManager[object] = _libraries().limit(limits=1, user_api="blas")
-    return limits
-
-
 _libraries = cache(ThreadpoolController)
+ONE_THREAD_EACH = SharedOverride(lambda: _libraries().limit(limits=1, user_api="blas"))
+"""NumPy would spread each matrix product over every core, and ours are too small to gain."""
 
 
 def in_threads(work: Callable[[In], Out], items: Iterable[In], threads: int) -> Iterator[Out]:
@@ -80,14 +76,14 @@ def in_threads(work: Callable[[In], Out], items: Iterable[In], threads: int) -> 
     keep_freed_memory()
     if threads == 1:
         for item in source:
-            with one_thread_each():
+            with ONE_THREAD_EACH:
                 done = work(item)
             yield done
         return
     running: deque[Future[Out]] = deque()
     pool = ThreadPoolExecutor(threads, "verify")
     try:
-        with one_thread_each():
+        with ONE_THREAD_EACH:
             while True:
                 try:
                     running.extend(

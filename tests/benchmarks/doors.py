@@ -287,7 +287,7 @@ def sealing():
 
     home, prompts, rows = MINI.home, PROMPTS[::3][:8], []
     source = home.keys.load_active().stack.generator.weights.source
-    pipe = StableDiffusionPipeline.from_pretrained(source.arguments()[0])
+    pipe = StableDiffusionPipeline.from_pretrained(source.arguments()[0], dtype=torch.float32)
     pipe.set_progress_bar_config(disable=True)
     if not (path := FOLDER / "mini-logged").exists():
         AuditLog.enable(shutil.copytree(home.path, path)).close()

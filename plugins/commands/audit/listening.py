@@ -25,12 +25,14 @@ from sealmark.registry.records import seals
 @dataclass
 class _Open:
     log: AuditLog
-    keys: dict[str, LoadedKey] = field(default_factory=dict)
-    """Those whose states and profiles are on record."""
+    keys: weakref.WeakValueDictionary[int, LoadedKey] = field(
+        default_factory=weakref.WeakValueDictionary
+    )
+    """Those whose states and profiles are on record. A slow batch may still hold an older one."""
     revoked: set[str] = field(default_factory=set)
 
     def news_of(self, keys: Sequence[LoadedKey], now: datetime) -> list[entries.Entry]:
-        if not (changed := [key for key in keys if self.keys.get(key.key_id) is not key]):
+        if not (changed := [key for key in keys if id(key) not in self.keys]):
             return []
         states = (KeyEvent(key.key_id, key.state) for key in reversed(changed))
         events = [*KeyHistory(self.log.folder.home).events(), *states]
@@ -54,7 +56,7 @@ def log_decisions(
     state, now = _opened(home), datetime.now(UTC)
     fresh = state.news_of(keys, now)
     receipts = state.log.append(fresh + entries.decision_entries(decisions, keys, now))
-    state.keys |= {key.key_id: key for key in keys}
+    state.keys.update({id(key): key for key in keys})
     return receipts[len(fresh) :]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from sealmark.core.attacks import Scene, Victim
+from sealmark.core.batches import BATCH_SIZE
 from sealmark.core.catalog import ROLES
 from sealmark.core.errors import CalibrationError, ProfileError
 from sealmark.core.profiles.profile import LAYOUT, Calibration, Profile
@@ -57,6 +58,9 @@ class Dataset:
         self.builder, self.plan = builder, plan
         self._folder, self._progress = folder, progress
         self._workers = workers or LocalWorkers(builder)
+        # Ray's workers size nothing, and halve what doesn't fit.
+        first = builder.assemble(plan.variants[0].profile)
+        self._batch_size = (lambda: BATCH_SIZE) if workers else first.batch_size
         self._shared = software(), plan.seed, plan.prompts, plan.calibration_prompts
         self._asked = [value for value in builder.hardware.values() if value]
 
@@ -73,7 +77,12 @@ class Dataset:
         series = Series(self._folder, self._shared, *self._asked, *settings)
         with self._progress(doing, count) as advance:
             series.fill(
-                count, row, job, LocalWorkers(self.builder) if here else self._workers, advance
+                count,
+                row,
+                job,
+                LocalWorkers(self.builder) if here else self._workers,
+                advance,
+                self._batch_size,
             )
         return series
 

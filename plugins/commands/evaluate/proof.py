@@ -3,6 +3,7 @@
 import runpy
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,13 @@ import click
 from sealmark.core.catalog import Catalog
 from sealmark.core.cli.shell import EXIT_CHECK_FAILED
 from sealmark.core.cli.terminal import terminal
-from sealmark.core.errors import RequestError, first_line
+from sealmark.core.errors import ItemError, RequestError, first_line
 from sealmark.core.profiles.composing import compose
 from sealmark.core.profiles.stack import Stack, StackBuilder
 from sealmark.core.verdict import Effort
 from sealmark.core.verifying.options import DEFAULT_FPR
-from sealmark.plugins.commands.evaluate import proof_report
-from sealmark.plugins.commands.evaluate.dataset import Dataset
+from sealmark.plugins.commands.evaluate import jobs, proof_report
+from sealmark.plugins.commands.evaluate.dataset import Dataset, Split
 from sealmark.plugins.commands.evaluate.plan import Plan, Variant, plan_attacks, split_prompts
 from sealmark.plugins.commands.evaluate.run import run_variant
 from sealmark.plugins.lib.cli.options import PATH
@@ -74,6 +75,8 @@ def prove(
             pipeline = _pipeline_of(program)
             generator_for(stack, pipeline).weights.use(pipeline)
         dataset = Dataset(builder, plan, Path(work), out.progress, None)
+        with out.progress("Loading the models"), suppress(ItemError):  # so that it isn't timed
+            jobs.seal(stack.profile, seed, builder, [dataset.request(stack, Split.REFERENCE, 0)])
         record = run_variant(dataset, plan.variants[0], None).record
         proof = proof_report.write(folder, dataset, stack, record, program)
         for row in proof.rows:

@@ -13,7 +13,7 @@ from typing import Any, overload
 
 from PIL import Image
 
-from sealmark.core.batches import batched, isolating
+from sealmark.core.batches import BATCH_SIZE, batched, isolating
 from sealmark.core.errors import ItemError
 from sealmark.core.io.files import replace_file, writing
 from sealmark.core.io.images import saved
@@ -70,12 +70,13 @@ class Series:
         job: Job,
         workers: Workers,
         advance: Callable[[], None] = lambda: None,
+        batch_size: Callable[[], int] = lambda: BATCH_SIZE,
     ) -> None:
         """Make whichever of the first `count` items are missing, each from its `row`."""
         sent: deque[list[int]] = deque()
 
         def tasks() -> Iterator[Task[Item | ItemError]]:
-            for batch in batched(range(count)):
+            for batch in batched(range(count), batch_size):
                 rows = {}
                 for index in (index for index in batch if self.record(index) is None):
                     try:

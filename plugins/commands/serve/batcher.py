@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import math
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass
 
 from sealmark.core.home import Home
@@ -13,7 +15,7 @@ from sealmark.core.profiles.loaded_key import LoadedKey
 from sealmark.core.verdict import Decision, Failure
 from sealmark.core.verifying.options import Labels, Options
 from sealmark.core.verifying.steps import decide
-from sealmark.core.verifying.threads import keep_freed_memory, one_thread_each, thread_count
+from sealmark.core.verifying.threads import ONE_THREAD_EACH, keep_freed_memory, thread_count
 
 _log = logging.getLogger(__name__)
 
@@ -35,6 +37,7 @@ class Batcher:
     ) -> None:
         self._home, self._options, self._observe = home, options, observe
         self._queue: asyncio.Queue[_Job] = asyncio.Queue()
+        self._alone = threading.Lock()
         self._size, self._threads = home.batch_size(), thread_count(home.keys.load_all(), threads)
 
     async def verify(self, picture: Picture, actor: str, case: str | None) -> Decision | Failure:
@@ -45,7 +48,7 @@ class Batcher:
 
     async def run(self) -> None:
         keep_freed_memory()
-        with one_thread_each(), ThreadPoolExecutor(self._threads, "verify") as pool:
+        with ONE_THREAD_EACH, ThreadPoolExecutor(self._threads, "verify") as pool:
             # One more than the threads, so that none is idle while a batch goes to the disk.
             await asyncio.gather(*(self._serve(pool) for _ in range(self._threads + 1)))
 
@@ -57,7 +60,9 @@ class Batcher:
         self, pictures: Sequence[Picture]
     ) -> tuple[Sequence[LoadedKey], list[Decision | Failure]]:
         keys = self._home.keys.load_all()
-        return keys, decide(keys, pictures, self._options)
+        # A key whose plugins can't take threads may have come since the start.
+        with nullcontext() if all(key.stack.thread_safe for key in keys) else self._alone:
+            return keys, decide(keys, pictures, self._options)
 
     async def _answer(self, pool: ThreadPoolExecutor, first: _Job) -> None:
         count = min(self._size, math.ceil((1 + self._queue.qsize()) / self._threads))

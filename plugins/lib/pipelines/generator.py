@@ -44,7 +44,7 @@ class PipelineGenerator:
         dtype: str | None = None,
     ) -> None:
         self.sizes: Sequence[Size] = parse_sizes(sizes)
-        self.weights = Weights(ModelSource(model), self.family, device, dtype)
+        self.weights = Weights(ModelSource(model), self.family, self.sizes[0], device, dtype)
         self.models = {"model": self.weights.source}
         self._steps, self._guidance, self._draft_steps = steps, guidance, draft_steps
         self._channels, self._downscale = channels, downscale

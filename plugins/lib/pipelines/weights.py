@@ -1,9 +1,9 @@
 """A pipeline's networks, each loaded when it is first needed."""
 
-import gc
 from typing import Any
 
 from sealmark.core.errors import ModelError
+from sealmark.core.io.sizes import Size
 from sealmark.plugins.lib.pipelines.family import Family, Schedule
 from sealmark.plugins.lib.weights import memory, runtime
 from sealmark.plugins.lib.weights.loading import load
@@ -13,9 +13,9 @@ from sealmark.plugins.lib.weights.source import ModelSource
 
 class Weights:
     def __init__(
-        self, source: ModelSource, family: Family, device: str | None, dtype: str | None
+        self, source: ModelSource, family: Family, size: Size, device: str | None, dtype: str | None
     ) -> None:
-        self.source, self.family = source, family
+        self.source, self.family, self._size = source, family, size
         self._device, self._dtype = device, dtype
         self.offloaded: str | None = None
         self._textless: Any = None
@@ -67,8 +67,10 @@ class Weights:
 
     def use(self, pipeline: Any) -> None:
         """Generate with a pipeline of the user's own. Its VAE is copied, to be run in float32."""
+        from accelerate.utils.modeling import get_state_dict_offloaded_model
+
         vae = type(pipeline.vae).from_config(pipeline.vae.config)  # without any offloading hooks
-        vae.load_state_dict(pipeline.vae.state_dict())
+        vae.load_state_dict(get_state_dict_offloaded_model(pipeline.vae))
         vae.to(pipeline._execution_device).eval()
         pipeline.set_progress_bar_config(disable=True)
         vars(self).update(pipeline=pipeline, vae=vae.requires_grad_(False))
@@ -80,7 +82,6 @@ class Weights:
                 setattr(pipeline, name, None)
         if self.offloaded == "models":  # the hooks hold on to them, and the rest may now fit
             pipeline.remove_all_hooks()
-            gc.collect()
             self._place(pipeline)
         return pipeline
 
@@ -127,7 +128,7 @@ class Weights:
             if name != "vae" and hasattr(n, "parameters")
         )
         self.offloaded = memory.offloading(
-            device, [sum(w.nbytes for w in n.parameters()) for n in networks]
+            device, [sum(w.nbytes for w in n.parameters()) for n in networks], self._size
         )
         if self.offloaded is None:
             pipeline.to(device)

@@ -24,7 +24,7 @@ _BYTES_A_PIXEL = 6000
 _MOST = 32
 _MODEST_PIXELS = 2 * 512**2
 """About 2.5 GB in Stable Diffusion's VAE."""
-_WORKING_BYTES = 5 * 2**30
+_EMBEDDER_BYTES = 2**30
 _OUT_OF_MEMORY = (
     "out of memory",
     "can't allocate memory",
@@ -63,13 +63,18 @@ def is_out_of_memory(error: BaseException) -> bool:
     return isinstance(error, MemoryError) or any(words in str(error) for words in _OUT_OF_MEMORY)
 
 
-def offloading(device: torch.device, weights: Sequence[int]) -> Literal["models", "layers"] | None:
+def offloading(
+    device: torch.device, weights: Sequence[int], size: Size
+) -> Literal["models", "layers"] | None:
     """What has to take turns on the device, for networks of so many bytes."""
     import torch
 
     if device.type != "cuda":
         return None
-    room = torch.cuda.mem_get_info(device)[0] - _WORKING_BYTES
+    gc.collect()
+    torch.cuda.empty_cache()  # or networks that were dropped would still count
+    working = _BYTES_A_PIXEL * size.width * size.height + _EMBEDDER_BYTES
+    room = torch.cuda.mem_get_info(device)[0] - working
     return None if sum(weights) <= room else "models" if max(weights) <= room else "layers"
 
 

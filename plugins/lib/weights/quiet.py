@@ -1,10 +1,12 @@
 """Silences the model libraries' warnings and loading bars, and puts their settings back."""
 
+import importlib
 import logging
 import threading
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import ModuleType
 from typing import Any, Generic, TypeVar, cast
 
@@ -43,51 +45,78 @@ def _muted(name: str) -> Iterator[None]:
         logger.setLevel(level)
 
 
-@contextmanager
-def _no_bars(library: ModuleType, unless: bool) -> Iterator[None]:
-    enabled = library.is_progress_bar_enabled() and not unless
-    if enabled:
-        library.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if enabled:
-            library.enable_progress_bar()
+class _Bars:
+    """One library's progress bars. Inside our calls, they show only while downloading, and only if
+    the user had them on before the outermost call.
+    """
+
+    def __init__(self) -> None:
+        self._theirs: bool | None = None
+
+    @contextmanager
+    def __call__(
+        self, are_on: bool, switch: Callable[[bool], object], downloading: bool
+    ) -> Iterator[None]:
+        outer = self._theirs
+        self._theirs = are_on if outer is None else outer
+        if (wanted := downloading and self._theirs) != are_on:
+            switch(wanted)
+        try:
+            yield
+        finally:
+            self._theirs = outer
+            if wanted != are_on:
+                switch(are_on)
 
 
-@contextmanager
-def quiet_hub(bars: bool = False) -> Iterator[None]:
-    require_libraries()
+_BARS: dict[str, _Bars] = defaultdict(_Bars)
+
+
+def _bars_of(library: ModuleType, downloading: bool) -> AbstractContextManager[None]:
+    def switch(on: bool) -> None:
+        (library.enable_progress_bar if on else library.disable_progress_bar)()
+
+    return _BARS[library.__name__](library.is_progress_bar_enabled(), switch, downloading)
+
+
+def _hub_bars(downloading: bool) -> AbstractContextManager[None]:
     from huggingface_hub.utils.tqdm import (
         are_progress_bars_disabled,
         disable_progress_bars,
         enable_progress_bars,
     )
 
-    with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"), _muted("huggingface_hub"):
-        disabled = are_progress_bars_disabled()
-        if not bars:
-            disable_progress_bars()
-        try:
-            yield
-        finally:
-            if not disabled:
-                enable_progress_bars()
+    def switch(on: bool) -> None:
+        (enable_progress_bars if on else disable_progress_bars)()
+
+    return _BARS["hub"](not are_progress_bars_disabled(), switch, downloading)
+
+
+@contextmanager
+def quiet_hub(downloading: bool = False) -> Iterator[None]:
+    require_libraries()
+    importlib.import_module("huggingface_hub.utils")  # which sets its logger's level
+    with (
+        _ONE_AT_A_TIME,
+        warnings.catch_warnings(action="ignore"),
+        _muted("huggingface_hub"),
+        _hub_bars(downloading),
+    ):
+        yield
 
 
 @contextmanager
 def quiet(downloading: bool = False) -> Iterator[None]:
-    """While `downloading`, the bars stay."""
     with quiet_hub(downloading):
         # Importing a library sets its logger's level, so each is muted after its import.
         from transformers.utils import logging as transformers
 
-        with _muted("transformers"), _no_bars(transformers, downloading):
+        with _muted("transformers"), _bars_of(transformers, downloading):
             from diffusers.utils import logging as diffusers
 
             with (
                 _muted("diffusers"),
                 _muted("sentence_transformers"),
-                _no_bars(diffusers, downloading),
+                _bars_of(diffusers, downloading),
             ):
                 yield

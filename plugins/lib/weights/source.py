@@ -16,7 +16,6 @@ from sealmark.plugins.lib.weights.quiet import loaded_once
 _PACKAGE = "package:"
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?")
 WEIGHTS = ".safetensors", ".bin"
-_HALF_WEIGHTS = "diffusion_pytorch_model.fp16.safetensors"
 
 
 class ModelSource:
@@ -76,11 +75,12 @@ class ModelSource:
         """
         here = [path.name for path in self.on_disk.glob(f"{part}/*") if path.suffix in WEIGHTS]
         halves = sum(".fp16" in name for name in here)
-        if halves and (half or (halves == len(here) and not self.needs_hub)):
-            return "fp16"
-        if half and self.needs_hub and not here:
-            return "fp16" if self.has_on_hub(f"{part}/{_HALF_WEIGHTS}") else None
-        return None
+        if here or not self.needs_hub:
+            return "fp16" if halves and (half or halves == len(here)) else None
+        stem = f"{part}/diffusion_pytorch_model"
+        if not half and self.has_on_hub(f"{stem}.safetensors"):
+            return None
+        return "fp16" if self.has_on_hub(f"{stem}.fp16.safetensors") else None
 
     def load_from(self, folder: Path) -> None:
         self._copy = folder

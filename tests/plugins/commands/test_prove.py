@@ -3,11 +3,13 @@ from pathlib import Path
 import tiny
 
 PROGRAM = """
+import accelerate
 import torch
 from diffusers import EulerAncestralDiscreteScheduler, StableDiffusionPipeline
 
 pipe = StableDiffusionPipeline.from_pretrained({!r}, dtype=torch.float32)
 pipe.scheduler = EulerAncestralDiscreteScheduler.from_config(pipe.scheduler.config)
+accelerate.cpu_offload(pipe.vae, "cpu")
 pipe.unet.register_forward_hook(lambda *_: open("called", "w").close())
 """
 

@@ -143,7 +143,10 @@ def test_off_cuda_the_vae_gets_batches_by_their_pixels(home, monkeypatch):
 @pytest.mark.parametrize(("gigabytes", "how"), [(80, None), (32, "models"), (24, "layers")])
 def test_networks_of_fluxs_size_take_turns_where_they_must(monkeypatch, gigabytes, how):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (gigabytes * 2**30, 0))
-    assert memory.offloading(SimpleNamespace(type="cuda"), [24 * 10**9, 10 * 10**9]) == how
+    assert (
+        memory.offloading(SimpleNamespace(type="cuda"), [24 * 10**9, 10 * 10**9], Size(1024, 1024))
+        == how
+    )
 
 
 def test_an_offloaded_model_seals_and_one_that_only_denoises_drops_its_text_encoder(

@@ -16,6 +16,7 @@ from safetensors.torch import load_file, save_file
 from sealmark.core.errors import ComputeError, ModelError
 from sealmark.core.keys import seed_noise
 from sealmark.core.profiles.composing import compose
+from sealmark.plugins.lib.weights.quiet import quiet
 from sealmark.plugins.lib.weights.source import ModelSource
 from sealmark.plugins.models.stable_diffusion.generators import StableDiffusion
 
@@ -161,3 +162,14 @@ def test_cached_models_never_ask_the_hub_and_a_gated_one_says_what_to_do(
     assert "accept its licence" in refusal
     assert "hf auth login" in refusal
     assert len(asked) == 1
+
+
+def test_a_download_shows_its_bars_also_within_a_quiet_call():
+    from huggingface_hub.utils import are_progress_bars_disabled
+
+    theirs = are_progress_bars_disabled()
+    with quiet():
+        with quiet(downloading=True):
+            assert are_progress_bars_disabled() == theirs
+        assert are_progress_bars_disabled()
+    assert are_progress_bars_disabled() == theirs
