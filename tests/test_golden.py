@@ -84,3 +84,32 @@ def test_frozen_tokens_and_content_credentials(tmp_path):
     assert Settings.read(home).signer.key == Path("key.pem")
     line = sealmark.load(home).verify(home / "signed.png").as_json()
     assert (line["verdict"], line["c2pa"]["state"]) == ("authentic", "trusted")
+
+
+@pytest.mark.parametrize("restored", [False, True], ids=["home", "backup"])
+def test_frozen_records_open_in_their_home_and_from_its_backup(restored, cli, monkeypatch):
+    golden = Path(__file__).parent / "golden/v1-records"
+    if restored:
+        monkeypatch.setenv("SEALMARK_EXPORT_PASSPHRASE", "golden sample")
+        assert cli("restore", golden / "home.sealmark").status == 0
+    else:
+        shutil.copytree(golden / "home", "home")
+    assert cli("verify", golden / "image.png", "--json").json[0]["record"] == {
+        "sealed_at": "2027-01-02T13:30:23.398Z",
+        "owner": "golden owner",
+        "model": "mini",
+        "kind": "created",
+        "identical": True,
+    }
+    assert cli("provider").out == "Golden Images\n"
+    kinds = [entry["kind"] for entry in cli("audit", "list", "--json").json]
+    assert kinds[:8] == ["key", "seal", "key", "key", "decision", "key", "key", "replay"]
+    assert cli("audit", "verify").status == 0
+
+
+def test_a_frozen_state_folder_catches_a_log_that_is_gone(cli, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "golden/v1-records", ".", dirs_exist_ok=True)
+    monkeypatch.setenv("XDG_STATE_HOME", str(Path("state").absolute()))
+    shutil.rmtree("home/audit")
+    refusal = cli("verify", "image.png")
+    assert (refusal.status, "audit" in refusal.err) == (2, True)

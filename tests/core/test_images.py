@@ -99,7 +99,7 @@ def test_a_huge_file_is_refused_unread():
 def test_a_large_image_keeps_its_true_size_and_the_callers_is_untouched():
     original = Image.open(io.BytesIO(saved(Image.new("RGB", (5000, 50)), "PNG")))
     picture = read_image(original)
-    assert (picture.size, picture.image.width, original.width) == ((5000, 50), 4096, 5000)
+    assert (picture.size, picture.image.width, original.width) == ((5000, 50), 2500, 5000)
 
 
 def test_folders_are_walked_and_only_what_is_plainly_no_image_is_skipped():

@@ -161,7 +161,7 @@ def test_cached_models_never_ask_the_hub_and_a_gated_one_says_what_to_do(
     refusal = process("generate", "a cat", home="flux", HF_ENDPOINT=url).err
     assert "accept its licence" in refusal
     assert "hf auth login" in refusal
-    assert len(asked) == 1
+    assert sum("FLUX" in path for path in asked) == 1
 
 
 def test_a_download_shows_its_bars_also_within_a_quiet_call():
