@@ -85,7 +85,7 @@ def test_a_stretched_copy_and_one_under_a_caption_bar_are_found(home, sealed, ph
     decision = home.verify(meme)
     assert (decision.verdict, decision.box) == ("marked", (0, 42, 128, 170))
     assert decision.coverage == pytest.approx(128 / 170, abs=0.01)
-    assert home.verify(sealed[0].image.resize((228, 128)), effort="quick").verdict == "authentic"
+    assert home.verify(sealed[0].image.resize((228, 128))).verdict == "authentic"
     assert home.verify(sealed[0].image.resize((160, 128))).verdict == "authentic"
 
 
