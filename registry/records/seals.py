@@ -25,8 +25,12 @@ def add(
     made = [entries.seal_entry(one, model, now) for one in sealed]
 
     def beside(connection: Connection, first: int) -> None:
+        # These checks run under the writers' lock, so that they hold among hosts too.
+        for key_id in {entry["key_id"] for entry in made}:
+            if _revocation(connection, key_id) is not None:
+                raise KeyringError(f"key {key_id[:8]} was revoked; run `sealmark keys rotate`")
         for index, (one, entry) in enumerate(zip(sealed, made, strict=True), first + len(news)):
-            _require_fit(connection, entry, one.owner)
+            _require_no_other_owner(connection, entry, one.owner)
             if one.owner is not None:
                 connection.execute(insert(_owners).values(position=index, owner=one.owner))
             if one.manifest:
@@ -42,10 +46,7 @@ def find(log: AuditLog, decisions: Sequence[Decision]) -> list[SealRecord | None
     return log.database.run(lambda link: [_record(log, link, one) for one in decisions])
 
 
-def _require_fit(connection: Connection, entry: Entry, owner: str | None) -> None:
-    """Under the writers' lock, so that it holds among hosts too."""
-    if _revocation(connection, entry["key_id"]) is not None:
-        raise KeyringError(f"key {entry['key_id'][:8]} was revoked; run `sealmark keys rotate`")
+def _require_no_other_owner(connection: Connection, entry: Entry, owner: str | None) -> None:
     # The owner goes into the nonce, so the same pixels are the same owner's, erased or not.
     others = (
         select(_log.c.position)

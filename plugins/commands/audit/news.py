@@ -28,13 +28,12 @@ def news(
     for key_id, profile in profiles.items():
         log.folder.keep_profile(profile)
         if digests.get(key_id) != entries.profile_digest(profile):
-            cause = (
-                "calibrated"
-                if key_id in calibrated
-                else "edited"
-                if key_id in digests
-                else "recorded"
-            )
+            if key_id in calibrated:
+                cause = "calibrated"
+            elif key_id in digests:
+                cause = "edited"
+            else:
+                cause = "recorded"
             fresh.append(entries.profile_entry(key_id, cause, profile, now))
     log.folder.note_logged(profiles)
     return fresh

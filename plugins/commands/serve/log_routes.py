@@ -10,7 +10,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query
 from fastapi.responses import PlainTextResponse
 from pydantic import BaseModel, Field
 
-from sealmark.plugins.commands.serve.answers import Problem
+from sealmark.plugins.commands.serve.answers import problems
 from sealmark.registry.audit.folder import AuditFolder
 from sealmark.registry.audit.log import AuditLog
 from sealmark.registry.audit.reading import signed_head
@@ -36,7 +36,7 @@ class LogAccess:
 
 
 def log_routes(opened: LogAccess) -> APIRouter:
-    router = APIRouter(prefix="/v1/log", tags=["log"], responses={404: {"model": Problem}})
+    router = APIRouter(prefix="/v1/log", tags=["log"], responses=problems(404))
     Log = Annotated[AuditLog, Depends(opened)]
 
     @router.get("/checkpoint", response_class=PlainTextResponse)
